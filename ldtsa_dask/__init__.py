@@ -1,0 +1,53 @@
+"""Reduce and classify hyperspectral scenes and mosaics from a few labels, on Dask."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `ldtsa --help` and each worker import only what they need.
+_HOMES = {
+    "LDTSA": "estimator",
+    "LdtsaError": "errors",
+    "SceneClassifier": "classifier",
+    "assess": "accuracy",
+    "open_labels": "io.labels",
+    "open_scene": "io.scenes",
+    "sample": "sampling",
+    "split_labels": "sampling",
+    "write": "io.output",
+}
+__all__ = [
+    "LDTSA",
+    "LdtsaError",
+    "SceneClassifier",
+    "assess",
+    "open_labels",
+    "open_scene",
+    "plot",
+    "sample",
+    "split_labels",
+    "write",
+]
+
+if TYPE_CHECKING:
+    from . import plot
+    from .accuracy import assess
+    from .classifier import SceneClassifier
+    from .errors import LdtsaError
+    from .estimator import LDTSA
+    from .io.labels import open_labels
+    from .io.output import write
+    from .io.scenes import open_scene
+    from .sampling import sample, split_labels
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "plot":
+            return import_module(".plot", __name__)
+        if name in _HOMES:
+            return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

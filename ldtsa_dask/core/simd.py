@@ -1,0 +1,226 @@
+"""An explicit vector of float32 for numba kernels.
+
+Left to itself, LLVM keeps no block of accumulators in registers and cannot vectorise `exp`. A `Vector`
+holds `WIDTH` floats, which LLVM lays over whatever registers the processor has. Vectors support
+`+ - * /` with each other and with scalars. Loads and stores take a flat element offset from the start
+of an array and check no bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+#: Four vectors of accumulators fill half the registers with AVX-512 or AVX2.
+WIDTH = 64 if binding.get_host_cpu_features().get("avx512f") else 16
+#: Side of the square that `transpose` moves.
+SQUARE = 16
+
+#: The decorator of every compiled kernel. numba caches beside the source, or else in the user's cache.
+compiled = njit(cache=True, nogil=True, error_model="numpy")
+
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_VECTOR = ir.VectorType(_FLOAT, WIDTH)
+
+
+class _VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Vector")
+
+
+Vector = _VectorType()
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+def _lanes(values: Any) -> Any:
+    return ir.Constant(ir.VectorType(_INT, len(values)), list(values))
+
+
+def _spread(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
+    if numba_type == Vector:
+        return value
+    scalar = context.cast(builder, value, numba_type, types.float32)
+    first = builder.insert_element(ir.Constant(_VECTOR, ir.Undefined), scalar, _INT(0))
+    return builder.shuffle_vector(first, first, _lanes([0] * WIDTH))
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, count: int) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    element = context.get_data_type(array_type.dtype)
+    return builder.bitcast(builder.gep(data, [offset]), ir.VectorType(element, count).as_pointer())
+
+
+def _read(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, count: int) -> Any:
+    raw = builder.load(_address(context, builder, array_type, array, offset, count), align=1)
+    floats = ir.VectorType(_FLOAT, count)
+    if isinstance(array_type.dtype, types.Integer):
+        return (builder.sitofp if array_type.dtype.signed else builder.uitofp)(raw, floats)
+    return raw if array_type.dtype == types.float32 else builder.fptrunc(raw, floats)
+
+
+def _llvm(builder: Any, name: str, *operands: Any) -> Any:
+    signature = ir.FunctionType(_VECTOR, [_VECTOR] * len(operands))
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{WIDTH}f32")
+    return builder.call(function, operands)
+
+
+def _lanewise(emit: Callable[..., Any], *operand_types: Any) -> tuple[Any, Any]:
+    """Signature and code of an operation whose scalar operands are first spread over all lanes."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pairs = zip(args, signature.args, strict=True)
+        return emit(builder, *(_spread(context, builder, *pair) for pair in pairs))
+
+    return Vector(*operand_types), codegen
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """`WIDTH` consecutive elements of any real dtype, as floats."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _read(context, builder, array, args[0], args[1], WIDTH)
+
+    return Vector(array, types.intp), codegen
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Write a vector to a float32 array."""
+    if array.dtype != types.float32:
+        return None
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, array, args[0], args[1], WIDTH), align=1)
+
+    return types.void(array, types.intp, Vector), codegen
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Ask for an element's cache line. An offset outside the array is harmless."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = builder.bitcast(_address(context, builder, array, *args, 1), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _INT(0), _INT(2), _INT(1)])
+
+    return types.void(array, types.intp), codegen
+
+
+@intrinsic
+def transpose(_: Any, source: Any, start: Any, step: Any, target: Any, to: Any, stride: Any) -> Any:
+    """Copy a square of side `SQUARE`, rows `step` apart, to float32 columns with rows `stride` apart."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def offsets(first: Any, gap: Any) -> list[Any]:
+            return [builder.add(first, builder.mul(gap, gap.type(n))) for n in range(SQUARE)]
+
+        half = SQUARE // 2
+        rows = [_read(context, builder, source, args[0], at, SQUARE) for at in offsets(args[1], args[2])]
+        zips = [_lanes([base + n // 2 + n % 2 * SQUARE for n in range(SQUARE)]) for base in (0, half)]
+        for _ in range(SQUARE.bit_length() - 1):
+            rows = [builder.shuffle_vector(rows[n], rows[n + half], z) for n in range(half) for z in zips]
+        for row, at in zip(rows, offsets(args[4], args[5]), strict=True):
+            builder.store(row, _address(context, builder, target, args[3], at, SQUARE), align=1)
+
+    return types.void(source, types.intp, types.intp, target, types.intp, types.intp), codegen
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """A vector with one value in every lane."""
+    return _lanewise(lambda builder, a: a, value)
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`."""
+    return _lanewise(lambda builder, *operands: _llvm(builder, "fmuladd", *operands), a, b, c)
+
+
+@intrinsic
+def absolute(_: Any, a: Any) -> Any:
+    return _lanewise(lambda builder, value: _llvm(builder, "fabs", value), a)
+
+
+def _chooser(comparison: str) -> Any:
+    @intrinsic
+    def choose(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+        def emit(builder: Any, left: Any, right: Any, yes: Any, no: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(comparison, left, right), yes, no)
+
+        return _lanewise(emit, a, b, then, otherwise)
+
+    return choose
+
+
+#: `if_equal(a, b, then, otherwise)` and `if_greater(...)` choose by lane. A NaN compares false.
+if_equal, if_greater = _chooser("=="), _chooser(">")
+
+
+@intrinsic
+def any_greater(_: Any, a: Any, b: Any) -> Any:
+    """Whether `a > b` in any lane."""
+
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", left, right), ir.IntType(WIDTH))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(a, b), _lanewise(emit, a, b)[1]
+
+
+@intrinsic
+def exp2(_: Any, a: Any) -> Any:
+    """`2 ** a` within 4 parts in a million, for `a` up to 127.
+
+    Anything under -60, and NaN, counts as -60, so that products stay clear of slow subnormal numbers.
+    """
+
+    def emit(builder: Any, x: Any) -> Any:
+        def constant(value: float) -> Any:
+            return ir.Constant(_VECTOR, [value] * WIDTH)
+
+        x = builder.select(builder.fcmp_ordered(">", x, constant(-60.0)), x, constant(-60.0))
+        # Adding 1.5 * 2**23 rounds to a whole number, which then stands in the low bits.
+        rounded = builder.fadd(x, constant(1.5 * 2**23))
+        fraction = builder.fsub(x, builder.fsub(rounded, constant(1.5 * 2**23)))
+        value = constant(0.00958285)
+        for coefficient in (0.05590643, 0.24024099, 0.69312419, 1.0):
+            value = _llvm(builder, "fmuladd", value, fraction, constant(coefficient))
+        ints = ir.VectorType(_INT, WIDTH)
+        exponent = builder.shl(builder.bitcast(rounded, ints), _lanes([23] * WIDTH))
+        return builder.bitcast(builder.add(builder.bitcast(value, ints), exponent), _VECTOR)
+
+    return _lanewise(emit, a)
+
+
+def _define(operators: tuple[Any, ...], instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        return _lanewise(lambda builder, left, right: getattr(builder, instruction)(left, right), a, b)
+
+    def implement(a: Any, b: Any) -> Any:
+        def call(a: Any, b: Any) -> Any:
+            return apply(a, b)
+
+        return call if Vector in (a, b) else None
+
+    for function in operators:
+        overload(function)(implement)
+
+
+_define((operator.add, operator.iadd), "fadd")
+_define((operator.sub, operator.isub), "fsub")
+_define((operator.mul, operator.imul), "fmul")
+_define((operator.truediv, operator.itruediv), "fdiv")

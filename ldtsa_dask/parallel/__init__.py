@@ -1,0 +1,1 @@
+"""Everything that talks to Dask, and nothing that knows a file format."""

@@ -1,0 +1,81 @@
+"""Scenes and results as xarray objects: how a grid, bands and a legend are written on one and read back."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import numpy as np
+import rioxarray  # noqa: F401  (registers the .rio accessor)
+import xarray as xr
+from affine import Affine
+
+from ..core.bands import Bands
+from ..core.legend import Legend
+from ..grid import Grid
+
+
+def on_grid(data: Any, grid: Grid, lead: str | None = None, **options: Any) -> xr.DataArray:
+    """A (y, x) or (lead, y, x) array with CF coordinates and `spatial_ref`; options go to DataArray."""
+    t = Affine.identity() if grid.rotated else grid.transform
+    array = xr.DataArray(data, dims=(lead, "y", "x") if lead else ("y", "x"), **options)
+    array = array.assign_coords(
+        y=t.f + t.e * (np.arange(grid.height) + 0.5), x=t.c + t.a * (np.arange(grid.width) + 0.5)
+    )
+    if grid.crs is not None:
+        array.rio.write_crs(grid.crs, inplace=True)
+    return array.rio.write_transform(grid.transform, inplace=True)
+
+
+def scene_array(data: Any, grid: Grid, bands: Bands, attrs: dict[str, Any] | None = None) -> xr.DataArray:
+    """A (band, y, x) scene of stored values, from which `grid_of` and `bands_of` give both back."""
+    coords: dict[str, Any] = {"band": list(bands.labels)}
+    attrs = dict(attrs or {})
+    if bands.wavelengths is not None:
+        coords["wavelength"] = ("band", bands.wavelengths, {"units": "nm"})
+    if not np.isnan(bands.nodata[0]):
+        attrs["_FillValue"] = bands.nodata[0]
+    attrs |= {"scale_factor": bands.scale[0], "add_offset": bands.offset[0]}
+    return on_grid(data, grid, "band", coords=coords, attrs=attrs, name="scene")
+
+
+def grid_of(array: xr.DataArray) -> Grid:
+    """The grid of an array whose last dimensions are y and x."""
+    return Grid(array.sizes["y"], array.sizes["x"], array.rio.transform(), array.rio.crs)
+
+
+def bands_of(scene: xr.DataArray) -> Bands:
+    """The bands of a (band, y, x) scene."""
+    return Bands.of(
+        scene.sizes["band"],
+        scene["band"].values.tolist() if "band" in scene.coords else None,
+        scene.coords.get("wavelength"),
+        scene.attrs.get("scale_factor", 1.0),
+        scene.attrs.get("add_offset", 0.0),
+        scene.attrs.get("_FillValue", scene.attrs.get("nodata")),
+    )
+
+
+def legend_attrs(legend: Legend) -> dict[str, Any]:
+    """A class map's legend as CF flags. CF allows only plain words there, so exact names go beside them."""
+    words = ("".join(c if c.isascii() and c.isalnum() else "_" for c in name) for name in legend.names)
+    return {
+        "flag_values": list(legend.codes),
+        "flag_meanings": " ".join(
+            word if word.strip("_") else f"class_{code}"
+            for word, code in zip(words, legend.codes, strict=True)
+        ),
+        "flag_colors": " ".join(legend.colours),
+        "class_names": json.dumps(legend.names, ensure_ascii=False),
+    }
+
+
+def legend_of(array: xr.DataArray) -> Legend | None:
+    """The legend that a class map or label raster carries, if any."""
+    if "flag_values" not in array.attrs:
+        return None
+    codes = np.atleast_1d(array.attrs["flag_values"]).astype(int).tolist()
+    exact = array.attrs.get("class_names")
+    names = json.loads(exact) if exact else array.attrs.get("flag_meanings", "").split()
+    colours = array.attrs.get("flag_colors", "").split()
+    return Legend.of(codes, dict(zip(codes, names, strict=False)), dict(zip(codes, colours, strict=False)))

@@ -1,0 +1,42 @@
+import os
+from pathlib import Path
+
+import dask
+import pytest
+from distributed import Client, LocalCluster
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real scenes and format samples."""
+    if not os.environ.get("LDTSA_TEST_DATA"):
+        pytest.skip("LDTSA_TEST_DATA does not name a folder of real data")
+    return Path(os.environ["LDTSA_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    """Two worker processes as the active scheduler."""
+    with Client(cluster) as client:
+        client.wait_for_workers(2)
+        yield client
+
+
+@pytest.fixture
+def no_compute():
+    """A context in which any Dask computation fails."""
+
+    def refuse(*args, **kwargs):
+        raise AssertionError("something was computed")
+
+    return lambda: dask.config.set(scheduler=refuse)
