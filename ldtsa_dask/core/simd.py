@@ -94,6 +94,17 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def broadcast(_: Any, array: Any, offset: Any) -> Any:
+    """One element in every lane."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        single = _read(context, builder, array, args[0], args[1], 1)
+        return builder.shuffle_vector(single, single, _lanes([0] * WIDTH))
+
+    return Vector(array, types.intp), codegen
+
+
+@intrinsic
 def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     """Write a vector to a float32 array."""
     if array.dtype != types.float32:
