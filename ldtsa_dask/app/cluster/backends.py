@@ -1,0 +1,200 @@
+"""Turn a config into a client, through each back end's own library."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import shutil
+import ssl
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from distributed import Client, Security
+from distributed.deploy.spec import ProcessInterface
+
+from ...errors import LdtsaError, redact
+from ..settings import require_known
+from . import config, local
+
+#: The extra that each kind needs, and the modules that it brings.
+_EXTRAS = {
+    "slurm": ("jobqueue", "dask_jobqueue", "cryptography"),
+    "pbs": ("jobqueue", "dask_jobqueue", "cryptography"),
+    "gateway": ("gateway", "dask_gateway"),
+    "kubernetes": ("kubernetes", "dask_kubernetes"),
+}
+
+
+def start(wanted: config.Config, stack: ExitStack) -> Client:
+    """A client of the cluster, which may have no worker yet. `stack` closes all that was started."""
+    extra, *modules = _EXTRAS.get(wanted.kind, ("",))
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise LdtsaError(
+                f"A {wanted.kind} cluster needs {module.replace('_', '-')}, which is not installed. "
+                f'In your copy of ldtsa-dask, run: pip install ".[{extra}]"'
+            )
+    if isinstance(wanted, config.Scheduler):
+        return stack.enter_context(_join(wanted.options))
+    assert isinstance(wanted, config.Started)
+    try:
+        cluster = stack.enter_context(_STARTERS[wanted.kind](wanted))
+        if wanted.kind in ("local", "slurm", "pbs"):
+            cluster.sync(_launched, cluster)
+        if wanted.adapt:
+            cluster.adapt(minimum=wanted.adapt.minimum, maximum=wanted.adapt.maximum)
+        return stack.enter_context(Client(cluster))
+    except LdtsaError:
+        raise
+    except Exception as error:
+        # Not chained: the libraries' own errors can hold passwords.
+        raise LdtsaError(f"The {wanted.kind} cluster did not start: {_cause(error)}") from None
+
+
+def _cause(error: BaseException) -> str:
+    # dask-jobqueue ends a long report with what sbatch or qsub said.
+    said = str(error).rpartition("stderr:\n")[2]
+    return redact(" ".join(said.split()))[:400] or type(error).__name__
+
+
+async def _launched(cluster: Any) -> None:
+    """Raise what starting a worker or submitting a job raised. Dask only logs it."""
+    await cluster
+    for worker in list(cluster.workers.values()):
+        await worker
+
+
+def _first_size(wanted: config.Started) -> int | None:
+    return wanted.adapt.minimum if wanted.adapt else wanted.workers
+
+
+def _join(options: config.SchedulerOptions) -> Client:
+    address, tls = str(options.address).rstrip("/"), options.tls
+    if tls and address.startswith("tcp://"):
+        raise LdtsaError(f"The config has `tls`, but {address} is not encrypted. Expected tls://HOST:PORT.")
+    security = Security()
+    if tls:
+        address = "tls://" + address.removeprefix("tls://")
+        security = Security(
+            tls_ca_file=str(tls.ca_file),
+            tls_client_cert=str(tls.cert),
+            tls_client_key=tls.key and str(tls.key),
+        )
+    elif address.startswith("tls://") and not security.tls_ca_file:
+        raise LdtsaError(
+            f"{address} needs certificates. Name them under `tls` in a `kind: scheduler` config."
+        )
+    try:
+        return Client(address, security=security, timeout=options.timeout)
+    except ssl.SSLError as error:
+        raise LdtsaError(f"The TLS files are not a PEM certificate and its key: {_cause(error)}") from None
+    except Exception as error:
+        cause = error.__cause__ or error
+        raise LdtsaError(
+            f"Cannot connect to a Dask scheduler at {address}: {_cause(cause)}. "
+            "Check that it runs there, and that it uses the same protocol and certificates."
+        ) from None
+
+
+def job_queue(wanted: config.Slurm | config.Pbs) -> Any:
+    """A Slurm or PBS cluster with its scheduler in this process, and no job submitted."""
+    from dask_jobqueue import PBSCluster, SLURMCluster
+
+    cluster_type = SLURMCluster if wanted.kind == "slurm" else PBSCluster
+
+    class Job(cluster_type.job_cls):  # type: ignore[name-defined]
+        async def close(self) -> None:
+            await super().close()
+            # dask-jobqueue leaves a cancelled job's status unchanged, on which closing the cluster can fail.
+            await ProcessInterface.close(self)
+
+    options = wanted.options.model_dump(exclude_none=True)
+    options.setdefault("processes", wanted.options.cores)
+    options["security"] = wanted.options.security or None
+    for key in {"log_directory", "shared_temp_directory"} & options.keys():
+        options[key] = os.path.abspath(os.path.expanduser(os.path.expandvars(options[key])))
+    return cluster_type(job_cls=Job, silence_logs=False, **options)
+
+
+@contextmanager
+def _submitted(wanted: config.Slurm | config.Pbs) -> Iterator[Any]:
+    command = "sbatch" if wanted.kind == "slurm" else "qsub"
+    if not shutil.which(command):
+        raise LdtsaError(f"`{command}` is not on the PATH. Run this where {wanted.kind} jobs are submitted.")
+    with job_queue(wanted) as cluster:
+        cluster.scale(_first_size(wanted))
+        yield cluster
+
+
+@contextmanager
+def _gateway(wanted: config.Gateway) -> Iterator[Any]:
+    from dask_gateway import BasicAuth, Gateway
+
+    given = wanted.options
+    auth: Any = given.auth
+    if given.username or given.password:
+        auth = BasicAuth(given.username, given.password and given.password.get_secret_value())
+    with Gateway(given.address, given.proxy_address, given.public_address, auth) as gateway:
+        options = gateway.cluster_options()
+        require_known(given.cluster_options, list(options), "option of this Gateway")
+        options.update(given.cluster_options)
+        # Submitted apart from connecting, so that it is stopped even if Ctrl-C comes while it starts.
+        name = gateway.submit(options)
+        try:
+            with gateway.connect(name) as cluster:
+                cluster.scale(_first_size(wanted))
+                yield cluster
+        finally:
+            gateway.stop_cluster(name)
+
+
+def manifest(wanted: config.Kubernetes) -> dict[str, Any]:
+    """The DaskCluster resource, under a new name so that it is never taken for someone else's."""
+    from dask_kubernetes.operator import make_cluster_spec
+
+    given = wanted.options
+    cpu, memory = str(given.resources.cpu), given.resources.memory
+    resource = make_cluster_spec(
+        name=f"{given.name}-{uuid.uuid4().hex[:8]}",
+        image=given.image,
+        n_workers=_first_size(wanted),
+        resources={side: {"cpu": cpu, "memory": memory} for side in ("requests", "limits")},
+        env=given.env,
+        worker_command=["dask", "worker", "--nthreads", cpu, "--memory-limit", f"{memory}B"],
+        idle_timeout=given.idle_timeout,
+    )
+    # The library still names the `dask-scheduler` program, which Dask has dropped.
+    resource["spec"]["scheduler"]["spec"]["containers"][0]["args"][:1] = ["dask", "scheduler"]
+    for role in ("scheduler", "worker"):
+        pod = resource["spec"][role]["spec"]
+        pod["containers"][0]["envFrom"] = [{"secretRef": {"name": name}} for name in given.env_from_secrets]
+        pod["imagePullSecrets"] = [{"name": name} for name in given.image_pull_secrets]
+        pod["nodeSelector"] = dict(given.node_selector)
+        if given.service_account:
+            pod["serviceAccountName"] = given.service_account
+    return resource
+
+
+def _kubernetes(wanted: config.Kubernetes) -> Any:
+    from dask_kubernetes.operator import KubeCluster
+
+    # If this is interrupted, the library deletes the resource as the process exits.
+    return KubeCluster(
+        custom_cluster_spec=manifest(wanted),
+        namespace=wanted.options.namespace,
+        port_forward_cluster_ip=wanted.options.port_forward_cluster_ip,
+        resource_timeout=round(wanted.wait),
+        shutdown_on_close=True,
+        quiet=True,
+    )
+
+
+_STARTERS: dict[str, Any] = {
+    "local": local.cluster,
+    "slurm": _submitted,
+    "pbs": _submitted,
+    "gateway": _gateway,
+    "kubernetes": _kubernetes,
+}
