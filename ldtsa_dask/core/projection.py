@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from ..errors import LdtsaError
+from ..errors import LdtsaError, listing
 
 _EPS = np.finfo(np.float64).eps
 _ROWS = 512
@@ -38,18 +38,19 @@ class Scaling:
 
     @classmethod
     def of(cls, X: np.ndarray, standardize: bool = True) -> Scaling:
-        """Measure a finite (samples, bands) table, without copying it."""
+        """Measure a (samples, bands) table, without copying it."""
         # From the first sample, a constant band's differences are exactly zero, and no offset costs digits.
         origin = X[0].astype(np.float64)
         sums, squares = np.zeros((2, X.shape[1]))
-        for start in range(0, len(X), _ROWS):
-            steps = X[start : start + _ROWS] - origin
-            sums += steps.sum(axis=0)
-            squares += np.einsum("ij,ij->j", steps, steps)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for start in range(0, len(X), _ROWS):
+                steps = X[start : start + _ROWS] - origin
+                sums += steps.sum(axis=0)
+                squares += np.einsum("ij,ij->j", steps, steps)
         if not np.isfinite(squares).all():
             raise LdtsaError(
-                f"X holds values as large as {np.abs(X).max():.3g}, whose squares overflow. "
-                "If they mark missing data, leave those samples out."
+                "X holds NaN, infinity or values too large to square, in columns "
+                f"{listing(np.flatnonzero(~np.isfinite(squares)))}. Leave out those samples or bands."
             )
         mean = origin + sums / len(X)
         deviation = np.sqrt(np.maximum(squares / len(X) - (sums / len(X)) ** 2, 0))
@@ -109,7 +110,8 @@ def solve(
     if solver == "ratio":
         values, vectors = _ratio(blocks.margin, unit, shrinkage, count)
     else:
-        objective = unit * (trace or np.trace(blocks.margin) * margin) - margin * blocks.margin
+        between = margin * blocks.margin
+        objective = unit * (trace if trace > 0 else np.trace(between)) - between
         values, vectors = linalg.eigh(objective, subset_by_index=(0, count - 1))
     components = np.zeros((count, len(scaling.usable)))
     components[:, scaling.usable] = _signed(vectors.T) * scaling.weights
