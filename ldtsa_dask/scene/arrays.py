@@ -13,10 +13,17 @@ from affine import Affine
 from ..core.bands import Bands
 from ..core.legend import Legend
 from ..grid import Grid
+from .georeference import crs_of, transform_of
+from .spectral import PER_BAND, bands_of, storable
+
+__all__ = ["bands_of", "grid_of", "legend_attrs", "legend_of", "on_grid", "scene_array"]
 
 
 def on_grid(data: Any, grid: Grid, lead: str | None = None, **options: Any) -> xr.DataArray:
-    """A (y, x) or (lead, y, x) array with CF coordinates and `spatial_ref`; options go to DataArray."""
+    """A (y, x) or (lead, y, x) array with CF coordinates and `spatial_ref`; options go to DataArray.
+
+    The coordinates of a rotated grid count pixels, so that a crop still knows where it lies.
+    """
     t = Affine.identity() if grid.rotated else grid.transform
     array = xr.DataArray(data, dims=(lead, "y", "x") if lead else ("y", "x"), **options)
     array = array.assign_coords(
@@ -24,36 +31,42 @@ def on_grid(data: Any, grid: Grid, lead: str | None = None, **options: Any) -> x
     )
     if grid.crs is not None:
         array.rio.write_crs(grid.crs, inplace=True)
+        if not grid.rotated:
+            array.rio.write_coordinate_system(inplace=True)
     return array.rio.write_transform(grid.transform, inplace=True)
 
 
 def scene_array(data: Any, grid: Grid, bands: Bands, attrs: dict[str, Any] | None = None) -> xr.DataArray:
-    """A (band, y, x) scene of stored values, from which `grid_of` and `bands_of` give both back."""
+    """A (band, y, x) scene of stored values, from which `grid_of` and `bands_of` give both back.
+
+    A scale, offset or fill that all bands share is a CF attribute. One that differs is a band
+    coordinate, so that it follows a selection of bands.
+    """
     coords: dict[str, Any] = {"band": list(bands.labels)}
     attrs = dict(attrs or {})
     if bands.wavelengths is not None:
         coords["wavelength"] = ("band", bands.wavelengths, {"units": "nm"})
-    if not np.isnan(bands.nodata[0]):
-        attrs["_FillValue"] = bands.nodata[0]
-    attrs |= {"scale_factor": bands.scale[0], "add_offset": bands.offset[0]}
+    if not bands.good.all():
+        coords["good_band"] = ("band", bands.good)
+    if bands.separate:
+        attrs["separate_bands"] = 1
+    for attr, values, default in (
+        ("scale_factor", bands.scale, 1.0),
+        ("add_offset", bands.offset, 0.0),
+        ("_FillValue", storable(bands.nodata, data.dtype), np.nan),
+    ):
+        if len(np.unique(values)) > 1:
+            coords[PER_BAND[attr]] = ("band", values)
+        elif not np.array_equal(values[0], default, equal_nan=True):
+            whole = attr == "_FillValue" and data.dtype.kind in "iu"
+            attrs[attr] = int(values[0]) if whole else float(values[0])
     return on_grid(data, grid, "band", coords=coords, attrs=attrs, name="scene")
 
 
 def grid_of(array: xr.DataArray) -> Grid:
-    """The grid of an array whose last dimensions are y and x."""
-    return Grid(array.sizes["y"], array.sizes["x"], array.rio.transform(), array.rio.crs)
-
-
-def bands_of(scene: xr.DataArray) -> Bands:
-    """The bands of a (band, y, x) scene."""
-    return Bands.of(
-        scene.sizes["band"],
-        scene["band"].values.tolist() if "band" in scene.coords else None,
-        scene.coords.get("wavelength"),
-        scene.attrs.get("scale_factor", 1.0),
-        scene.attrs.get("add_offset", 0.0),
-        scene.attrs.get("_FillValue", scene.attrs.get("nodata")),
-    )
+    """The grid of an array with dimensions y and x, however it was cropped, strided or flipped."""
+    crs = crs_of(array)
+    return Grid(array.sizes["y"], array.sizes["x"], transform_of(array, crs), crs)
 
 
 def legend_attrs(legend: Legend) -> dict[str, Any]:

@@ -1,0 +1,153 @@
+"""Local zarr chunks, decoded from mapped files straight into the tile's buffer.
+
+zarr itself reads a chunk into fresh memory, decodes it into more and copies that into the result.
+"""
+
+from __future__ import annotations
+
+import mmap
+import os
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numcodecs
+import numpy as np
+
+from ...core import buffers
+from .container import Key
+
+_ABSENT = 2**64 - 1
+Index = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class DirectArray:
+    """An array of plain bytes under zstd, blosc or nothing. A file holds `per_file` chunks along each axis."""
+
+    folder: str
+    metadata_file: str
+    prefix: str
+    separator: str
+    chunks: Index
+    per_file: Index | None
+    dtype: np.dtype
+    fill: Any
+    codec: str | None
+
+    def read(self, key: Key) -> np.ndarray:
+        spans = [range(k.start // c, (k.stop - 1) // c + 1) for k, c in zip(key, self.chunks, strict=True)]
+        whole = tuple(slice(s.start * c, s.stop * c) for s, c in zip(spans, self.chunks, strict=True))
+        # Room for whole chunks lets those at the scene's edge be decoded in place too.
+        alone = all(len(span) == 1 for span in spans)
+        held = whole if alone or np.prod(_shape(whole)) <= 1.5 * np.prod(_shape(key)) else key
+        out = buffers.empty(_shape(held), self.dtype)
+        files: dict[Index, list[Index]] = defaultdict(list)
+        for index in product(*spans):
+            files[tuple(np.floor_divide(index, self.per_file or 1).tolist())].append(index)
+        for file, indexes in files.items():
+            name = self.prefix + self.separator.join(map(str, file))
+            try:
+                for index, encoded in zip(indexes, self._encoded(name, indexes), strict=True):
+                    self._place(index, encoded, out, held)
+            except (RuntimeError, ValueError) as error:
+                raise OSError(
+                    f"chunk {name} of {os.path.basename(self.folder)} is corrupt ({error})"
+                ) from None
+        return out[_within(key, held)]
+
+    def _encoded(self, name: str, indexes: list[Index]) -> list[memoryview | None]:
+        """The bytes of some chunks of one file, or None for those never written."""
+        try:
+            with open(os.path.join(self.folder, name), "rb") as file:
+                data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        except FileNotFoundError:
+            os.stat(os.path.join(self.folder, self.metadata_file))  # a missing store is not fill
+            return [None] * len(indexes)
+        if self.per_file is None:
+            return [data]
+        checked = numcodecs.CRC32C(location="end").decode(data[-16 * int(np.prod(self.per_file)) - 4 :])
+        table = np.frombuffer(checked, "<u8").reshape(*self.per_file, 2)
+        entries = (table[tuple(np.mod(index, self.per_file))].tolist() for index in indexes)
+        return [None if start == _ABSENT else data[start : start + size] for start, size in entries]
+
+    def _place(self, index: Index, encoded: memoryview | None, out: np.ndarray, held: Key) -> None:
+        chunk = tuple(slice(n * c, (n + 1) * c) for n, c in zip(index, self.chunks, strict=True))
+        overlap = tuple(
+            slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(chunk, held, strict=True)
+        )
+        target = out[_within(overlap, held)]
+        if encoded is None:
+            target[...] = self.fill
+        elif self.codec is None:
+            target[...] = np.frombuffer(encoded, self.dtype).reshape(self.chunks)[_within(overlap, chunk)]
+        elif target.shape == self.chunks and target.flags.c_contiguous:
+            self._decode(encoded, target)
+        else:
+            scratch = buffers.empty(self.chunks, self.dtype)
+            self._decode(encoded, scratch)
+            target[...] = scratch[_within(overlap, chunk)]
+
+    def _decode(self, encoded: memoryview, out: np.ndarray) -> None:
+        # Both decoders accept a buffer that is too large, and blosc reads past the end of a short file.
+        if self.codec == "blosc":
+            size, stored = (int.from_bytes(encoded[at : at + 4], "little") for at in (4, 12))
+            if stored != len(encoded):
+                raise ValueError(f"{len(encoded)} bytes where its header says {stored}")
+        else:
+            size = _zstd_size(encoded) or out.nbytes
+        if size != out.nbytes:
+            raise ValueError(f"it holds {size} bytes, not {out.nbytes}")
+        (numcodecs.blosc if self.codec == "blosc" else numcodecs.zstd).decompress(encoded, out)
+
+
+def _zstd_size(frame: memoryview) -> int:
+    """The content size in a frame's header (RFC 8878, 3.1.1.1), or 0 if it states none."""
+    flags = int.from_bytes(frame[4:5])
+    single = flags >> 5 & 1
+    start, width = 6 - single + (0, 1, 2, 4)[flags & 3], (single, 2, 4, 8)[flags >> 6]
+    return int.from_bytes(frame[start : start + width], "little") + 256 * (width == 2)
+
+
+def _shape(key: Key) -> Index:
+    return tuple(part.stop - part.start for part in key)
+
+
+def _within(inner: Key, outer: Key) -> Key:
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True))
+
+
+def direct(folder: str, metadata: dict[str, Any], dtype: np.dtype) -> DirectArray | None:
+    """The array in a folder, or None if its codecs need zarr."""
+    fill = metadata["fill_value"]
+    fill = np.array(0 if fill is None else fill).astype(dtype)[()]
+    if metadata["zarr_format"] == 2:
+        compressor = metadata["compressor"]
+        codec = compressor and (compressor["id"] if isinstance(compressor, dict) else compressor.codec_id)
+        if metadata["filters"] or metadata["order"] != "C" or codec not in (None, "zstd", "blosc"):
+            return None
+        chunks, separator = tuple(metadata["chunks"]), metadata["dimension_separator"]
+        return DirectArray(folder, ".zarray", "", separator, chunks, None, dtype, fill, codec)
+    codecs, keys = metadata["codecs"], metadata["chunk_key_encoding"]
+    chunks, per_file = tuple(metadata["chunk_grid"]["configuration"]["chunk_shape"]), None
+    if _names(codecs) == ["sharding_indexed"]:
+        shard = codecs[0]["configuration"]
+        if _names(shard["index_codecs"]) != ["bytes", "crc32c"] or shard["index_location"] != "end":
+            return None
+        per_file = tuple(outer // inner for outer, inner in zip(chunks, shard["chunk_shape"], strict=True))
+        codecs, chunks = shard["codecs"], tuple(shard["chunk_shape"])
+    if _names(codecs) not in (["bytes"], ["bytes", "zstd"], ["bytes", "blosc"]) or keys["name"] not in (
+        "default",
+        "v2",
+    ):
+        return None
+    dtype = dtype.newbyteorder(">" if codecs[0].get("configuration", {}).get("endian") == "big" else "<")
+    separator = keys["configuration"]["separator"]
+    prefix = f"c{separator}" if keys["name"] == "default" else ""
+    codec = codecs[1]["name"] if codecs[1:] else None
+    return DirectArray(folder, "zarr.json", prefix, separator, chunks, per_file, dtype, fill, codec)
+
+
+def _names(codecs: list[dict[str, Any]]) -> list[str]:
+    return [codec["name"] for codec in codecs]

@@ -1,0 +1,150 @@
+"""What the bands of a file or an xarray object mean: names, wavelengths, scale and fill."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from ..core.bands import Bands
+from ..errors import LdtsaError
+from .georeference import from_stackstac
+
+#: The band coordinate that stands in for a CF attribute where bands differ.
+PER_BAND = {"scale_factor": "band_scale", "add_offset": "band_offset", "_FillValue": "band_nodata"}
+FILLS = ("_FillValue", "missing_value", "nodata", "nodatavals", "data_ignore_value", "Data_Ignore_Value")
+#: Attributes that `bands_of` reads, and that a scene's own attributes and coordinates replace.
+DESCRIBING = (
+    *PER_BAND, *FILLS, "scales", "offsets", "long_name", "bbl", "reflectance_scale_factor",
+    "separate_bands", "wavelength", "wavelengths", "wavelength_units", "_Unsigned",
+)  # fmt: skip
+WAVELENGTH = re.compile(r"((cent(er|re|ral)|radiation)_)?wave?lengths?(_[nu]m)?|wl|wvl|lambda", re.I)
+_GOOD = ("good_band", "good_wavelengths", "bbl")
+_GENERIC = re.compile(r"((gdal )?band( number)?|layer|channel)[ _]?\d+( \(.*\))?|[\d.]+( \w+)?", re.I)
+_UNITS = {"nm": 1, "nano": 1, "um": 1e3, "µm": 1e3, "μm": 1e3, "micro": 1e3, "mm": 1e6, "milli": 1e6,
+          "cm": 1e7, "centi": 1e7, "m": 1e9, "met": 1e9, "angstrom": 0.1}  # fmt: skip
+
+
+def nanometres(values: ArrayLike | None, units: object = None) -> np.ndarray | None:
+    """Wavelengths in nm, or None unless every band has one. Without units, under 30 means micrometres."""
+    if values is None:
+        return None
+    found, word = np.asarray(values, float), str(units or "").strip().lower()
+    if word in ("index", "ghz", "mhz") or not (np.isfinite(found) & (found > 0)).all():
+        return None
+    if word in ("wavenumber", "cm-1"):
+        return 1e7 / found
+    factor = _per_unit(word) or (1e3 if found.max() < 30 else 1)
+    return found if factor == 1 else np.round(found * factor, 4)
+
+
+def _per_unit(word: str) -> float | None:
+    return next(
+        (n for unit, n in _UNITS.items() if word == unit or (unit[2:] and word.startswith(unit))), None
+    )
+
+
+def real_names(names: Sequence[str | None] | None) -> list[str] | None:
+    """The names, unless they are missing or only count the bands, as "Band 1" does."""
+    stripped = [(name or "").strip() for name in names or ()]
+    return stripped if all(stripped) and not all(map(_GENERIC.fullmatch, stripped)) else None
+
+
+def storable(nodata: ArrayLike, dtype: np.dtype) -> np.ndarray:
+    """Fill values as `dtype` holds them, and NaN for those that it cannot hold."""
+    values = np.asarray(nodata, float)
+    with np.errstate(over="ignore", invalid="ignore"):
+        held = values.astype(dtype).astype(float)
+    return np.where(np.isfinite(held) if dtype.kind == "f" else held == values, held, np.nan)
+
+
+def fills_of(attrs: Mapping[Any, Any]) -> list[float]:
+    """Every distinct finite fill value that attributes declare. The first is the scene's."""
+    values = [value for name in FILLS for value in _numbers(attrs.get(name))]
+    return list(dict.fromkeys(value for value in values if np.isfinite(value)))
+
+
+def _numbers(value: Any) -> list[float]:
+    if isinstance(value, str):
+        value = re.findall(r"[-+]?\.?\d[\d.]*(?:[eE][-+]?\d+)?", value)
+    return [] if value is None else np.asarray(value, float).ravel().tolist()
+
+
+def bands_of(scene: xr.DataArray) -> Bands:
+    """The bands of a (band, y, x) scene, or the one band of a (y, x) layer."""
+    count, attrs = scene.sizes.get("band", 1), scene.attrs
+    coords = {str(name): coord for name, coord in scene.coords.items() if coord.dims in ((), ("band",))}
+    index = np.atleast_1d(coords["band"].values) if "band" in coords else np.arange(1, count + 1)
+
+    def listed(name: str, values: Sequence[Any]) -> list[Any] | None:
+        # rioxarray lists a file's bands in attributes, which do not follow a selection. Band numbers do.
+        if index.dtype.kind in "iu" and index.min() >= 1 and index.max() <= len(values):
+            return [values[n - 1] for n in index]
+        if len(values) in (0, count) or name == "long_name":
+            return list(values) if len(values) == count else None
+        raise LdtsaError(
+            f"The attribute {name} has {len(values)} values for {count} bands. Correct or drop it."
+        )
+
+    def linear(attr: str, plural: str, default: float) -> np.ndarray:
+        if PER_BAND[attr] in coords:
+            return coords[PER_BAND[attr]].values
+        name = plural if plural in attrs and attr not in scene.encoding else attr
+        values = _numbers(attrs.get(name, default))
+        return np.asarray(values if len(values) == 1 else listed(name, values))
+
+    labels: Any = index.tolist() if index.dtype.kind in "iu" else None
+    if index.dtype.kind in "OSUT":
+        labels = [name.decode() if isinstance(name, bytes) else str(name) for name in index]
+    elif isinstance(attrs.get("long_name"), tuple | list):
+        labels = real_names(listed("long_name", attrs["long_name"])) or labels
+    scale, offset = linear("scale_factor", "scales", 1.0), linear("add_offset", "offsets", 0.0)
+    divisor = next(filter(None, _numbers(attrs.get("reflectance_scale_factor"))), 1.0)
+    good: Any = next((coords[name].values == 1 for name in _GOOD if name in coords), True)
+    if good is True and len(flags := _numbers(attrs.get("bbl"))) > 1:
+        good = listed("bbl", flags)
+    wavelengths = _wavelengths(coords, attrs, count)
+    if wavelengths is None and len(stated := _numbers(attrs.get("wavelength", attrs.get("wavelengths")))) > 1:
+        wavelengths = nanometres(listed("wavelength", stated), attrs.get("wavelength_units"))
+    nodata = coords["band_nodata"].values if "band_nodata" in coords else _fill(scene)
+    separate = bool(attrs.get("separate_bands")) or from_stackstac(scene)
+    return Bands.of(
+        count,
+        labels,
+        wavelengths,
+        scale / divisor,
+        offset / divisor,
+        storable(nodata, scene.dtype),
+        good,
+        separate,
+    )
+
+
+def _fill(scene: xr.DataArray) -> np.ndarray:
+    fill = np.array(next(iter(fills_of(scene.attrs)), np.nan))
+    if scene.dtype.kind == "f":
+        # xarray has scaled a fill that it does not know, such as `nodata`, along with the measurements.
+        fill = storable(fill, scene.dtype).astype(scene.dtype)
+        fill *= scene.encoding.get("scale_factor", 1)
+        fill += scene.encoding.get("add_offset", 0)
+    return fill
+
+
+def _wavelengths(coords: dict[str, xr.DataArray], attrs: Mapping[Any, Any], count: int) -> np.ndarray | None:
+    for name, coord in sorted(coords.items(), key=lambda item: item[0] == "band"):
+        units = coord.attrs.get("units", attrs.get("wavelength_units"))
+        values = np.atleast_1d(coord.values)
+        measured = (
+            name == "band"
+            and values.dtype.kind in "iuf"
+            and (
+                _per_unit(str(coord.attrs.get("units")).lower()) or (values % 1).any() or values.min() >= 300
+            )
+        )
+        if len(values) == count and values.dtype.kind in "iufO" and (measured or WAVELENGTH.fullmatch(name)):
+            return nanometres(values, units)
+    return None
