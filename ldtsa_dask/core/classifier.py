@@ -1,0 +1,112 @@
+"""Fit the built-in classifier: a kernel machine with a squared hinge loss, on a few chosen landmarks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from .kernel import Head
+from .neighbourhoods import Table
+
+LANDMARKS = 128
+#: Landmarks are chosen among this many samples, for how well they explain this many.
+_CANDIDATES, _WITNESSES = 512, 4096
+_ROUNDS = 20
+_LINEAR = 0.3
+#: Scores of about 0 to 1 times this give probabilities soft enough to be worth smoothing.
+_LOGITS = 5.0
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Settings of the built-in classifier.
+
+    Attributes
+    ----------
+    narrowness : the kernel's gamma times the mean squared distance between samples.
+    ridge : the penalty on rough class scores.
+    blend : how far each sample is replaced by the mean of its neighbours.
+    growth : the penalty on scores that vary among a sample's neighbours, which lends them its label.
+    """
+
+    narrowness: float
+    ridge: float
+    blend: float = 0.0
+    growth: float = 0.0
+
+
+def fit_head(table: Table, codes: np.ndarray, shape: Shape) -> Head:
+    """A classifier of centred features into `codes`, which count from 0, not yet calibrated."""
+    Z = table.values
+    spread = 2 * float(Z.var(axis=0).sum()) or 1.0
+    gamma, targets = shape.narrowness / spread, codes[:, None] == np.arange(codes.max() + 1)
+    landmarks = _choose(Z, targets, gamma)
+
+    def design(rows: np.ndarray) -> np.ndarray:
+        linear = rows * np.float32(np.sqrt(_LINEAR / spread))
+        return np.hstack([_kernel(rows, landmarks, gamma), linear, np.ones((len(rows), 1), rows.dtype)])
+
+    exact = landmarks.astype(np.float64)
+    roughness = _kernel(exact, exact, gamma) + 1e-5 * np.eye(len(exact))
+    penalty = shape.ridge * linalg.block_diag(roughness, np.eye(Z.shape[1]), 1e-3)
+    rows = design(Z).astype(np.float64)
+    if (count := table.neighbours.shape[1]) and (shape.blend or shape.growth):
+        around = design(table.neighbours.reshape(-1, Z.shape[1])).reshape(len(Z), count, -1)
+        mean = around.mean(axis=1)
+        rows += shape.blend * (mean - rows)
+        if shape.growth:
+            gaps = (around - mean[:, None]).reshape(-1, rows.shape[1]).astype(np.float64)
+            penalty += shape.growth / count * gaps.T @ gaps
+    weights = _hinge(rows, targets, penalty) * _LOGITS
+    weights[len(landmarks) : -1] *= np.sqrt(_LINEAR / spread)
+    return Head(exact, gamma, weights)
+
+
+def _kernel(rows: np.ndarray, landmarks: np.ndarray, gamma: float) -> np.ndarray:
+    exponents = rows @ (2 * gamma * landmarks.T)
+    exponents -= gamma * (rows**2).sum(axis=1, keepdims=True)
+    exponents -= gamma * (landmarks**2).sum(axis=1)
+    # The floor keeps products clear of slow subnormal numbers.
+    return np.exp(exponents.clip(-30, 0, out=exponents), out=exponents)
+
+
+def _choose(Z: np.ndarray, targets: np.ndarray, gamma: float) -> np.ndarray:
+    """Forward selection: each landmark is the sample whose kernel explains most of what is left."""
+    if len(Z) <= LANDMARKS:
+        return Z
+    # Taking the classes in turn keeps rare ones among the candidates.
+    shuffled = np.random.default_rng(0).permutation(len(Z))
+    turns = (targets[shuffled].cumsum(axis=0) * targets[shuffled]).sum(axis=1)
+    order = shuffled[np.argsort(turns, kind="stable")][:_WITNESSES]
+    candidates = Z[order[:_CANDIDATES]]
+    columns = _kernel(Z[order], candidates, gamma)
+    own = columns[: len(candidates)] * 0.01
+    columns -= columns.mean(axis=0)
+    gram = (columns.T @ columns + own).astype(np.float64)
+    gains = (columns.T @ targets[order].astype(np.float32)).astype(np.float64)
+    left, basis = gram.diagonal().copy(), np.zeros((LANDMARKS, len(candidates)))
+    # What remains of a column below this is rounding.
+    floor = 1e-5 * left.max()
+    chosen: list[int] = []
+    while len(chosen) < LANDMARKS and (usable := left > floor).any():
+        merit = np.einsum("ij,ij->i", gains, gains) / np.maximum(left, floor)
+        best, n = int(np.where(usable, merit, -1).argmax()), len(chosen)
+        length = np.sqrt(left[best])
+        basis[n] = (gram[best] - basis[:n, best] @ basis[:n]) / length
+        gains -= basis[n, :, None] * (gains[best] / length)
+        left -= basis[n] ** 2
+        chosen.append(best)
+    return candidates[chosen]
+
+
+def _hinge(rows: np.ndarray, targets: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+    """Ridge regression, repeated with momentum on targets that let scores beyond 0 or 1 stand."""
+    inverse = linalg.inv(rows.T @ rows + penalty, check_finite=False)
+    hat = inverse @ rows.T
+    weights = previous = hat @ targets
+    for n in range(_ROUNDS):
+        scores = rows @ (weights + n / (n + 3) * (weights - previous))
+        previous, weights = weights, hat @ np.where(targets, np.maximum(scores, 1), np.minimum(scores, 0))
+    return weights

@@ -1,0 +1,168 @@
+"""The edge-preserving filter: passes of 3 x 3 taps, spread ever wider and weighted by a guide image.
+
+The weights depend on the guide alone, so the filter is linear in what it smooths and commutes with any
+projection. Every pixel goes through the same arithmetic wherever it lies in a block, so a tile with
+`Filter.reach` pixels around it gives the whole scene's values to the last bit.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import buffers
+from .simd import WIDTH, compiled, fma, if_greater, load, splat, store
+
+_TAPS = 9
+#: Pixels whose weights are held at once, few enough for the first-level cache.
+_RUN = 512
+#: Nodata takes a guide value so far from any real one that its taps are cut off.
+_LARGEST, _NOWHERE, _CUTOFF = 1e5, 1e7, 1e4
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A tap whose guide lies `d` from the centre's weighs `(1 + d**2 / (power * tolerance)) ** -power`.
+
+    Attributes
+    ----------
+    steps : for each pass, the distance between taps in pixels. The first pass also smooths the guide.
+    tolerances : for each pass, the squared guide distance at which weights begin to fall.
+    power : the higher, the less leaks across an edge.
+    """
+
+    steps: tuple[int, ...]
+    tolerances: tuple[float, ...]
+    power: int
+
+    @property
+    def reach(self) -> int:
+        """How many pixels away a value can come from."""
+        return sum(self.steps)
+
+
+class Smoother:
+    """A filter laid over one block, given its (channel, y, x) guide and where it holds data."""
+
+    def __init__(self, filter: Filter, guide: np.ndarray, valid: np.ndarray) -> None:
+        self.filter, self.valid = filter, valid
+        self.holes = None if valid.all() else ~valid
+        # Planes are flat, so a tap is one offset. A margin of nodata keeps rows from touching.
+        self.margin = max(filter.steps)
+        self.stride = valid.shape[1] + self.margin
+        self.start = self.margin * (self.stride + 1)
+        self.count = -(-valid.shape[0] * self.stride // WIDTH) * WIDTH
+        raw = self._planes(guide, _NOWHERE)
+        inside = self._inside(raw)
+        np.clip(inside, -_LARGEST, _LARGEST, out=inside, where=True if self.holes is None else valid)
+        calm = self._blank(len(raw), _NOWHERE)
+        _sweep(raw, raw, calm, *self._pass(0))
+        self.guides = [raw] + [calm] * (len(filter.steps) - 1)
+
+    def smooth(self, values: np.ndarray) -> np.ndarray:
+        """Filter (layer, y, x) values, to float32 with NaN for nodata."""
+        source, target = self._planes(values, 0), self._blank(len(values), 0)
+        for n, guide in enumerate(self.guides):
+            _sweep(guide, source, target, *self._pass(n))
+            source, target = target, source
+        result = self._inside(source)
+        if self.holes is not None:
+            np.copyto(result, np.nan, where=self.holes)
+        return result
+
+    def sources(self, rows: np.ndarray, cols: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Rows and columns, each (pixel, count), of a fair sample of the pixels that smoothing draws on.
+
+        Each comes from a walk back through the passes, taking taps by their weights. All pixels use the
+        same dice, so the sample does not depend on the block.
+        """
+        dice = np.random.default_rng(0)
+        at = np.repeat((rows * self.stride + cols)[:, None], count, axis=1)
+        weights = buffers.empty((_TAPS, self.count), np.float32)
+        for n in reversed(range(len(self.guides))):
+            start, size, offsets, scale, power = self._pass(n)
+            _weigh(self.guides[n], start, size, offsets, scale, power, weights)
+            throws = (dice.permutation(count) + 0.5) / count
+            at += offsets[(weights[:, at].cumsum(axis=0) < throws).sum(axis=0)]
+        return np.divmod(at, self.stride)
+
+    def _pass(self, n: int) -> tuple[int, int, np.ndarray, float, int]:
+        shifts = np.arange(-1, 2) * self.filter.steps[n]
+        offsets = (shifts[:, None] * self.stride + shifts).ravel()
+        power = self.filter.power
+        return self.start, self.count, offsets, 1 / (power * self.filter.tolerances[n]), power
+
+    def _blank(self, depth: int, fill: float) -> np.ndarray:
+        planes = buffers.empty((depth, self.count + 2 * self.start), np.float32)
+        planes[:, : self.start] = planes[:, self.start + len(self.valid) * self.stride :] = fill
+        self._rows(planes)[:, :, -self.margin :] = fill
+        return planes
+
+    def _planes(self, values: np.ndarray, fill: float) -> np.ndarray:
+        planes = self._blank(len(values), fill)
+        inside = self._inside(planes)
+        inside[...] = values
+        if self.holes is not None:
+            np.copyto(inside, fill, where=self.holes)
+        return planes
+
+    def _rows(self, planes: np.ndarray) -> np.ndarray:
+        body = planes[:, self.start : self.start + len(self.valid) * self.stride]
+        return body.reshape(len(planes), len(self.valid), self.stride)
+
+    def _inside(self, planes: np.ndarray) -> np.ndarray:
+        return self._rows(planes)[:, :, : -self.margin]
+
+
+@compiled
+def _weigh(
+    guide: np.ndarray, start: int, count: int, offsets: np.ndarray, scale: float, power: int, out: np.ndarray
+) -> None:
+    """Write to the rows of `out` the tap weights, which sum to one, of `count` pixels from `start`."""
+    depth, size = guide.shape
+    run = out.shape[1]
+    for at in range(0, count, WIDTH):
+        total = splat(0.0)
+        for tap in range(_TAPS):
+            squares = splat(0.0)
+            for channel in range(depth):
+                centre = channel * size + start + at
+                gap = load(guide, centre + offsets[tap]) - load(guide, centre)
+                squares = fma(gap, gap, squares)
+            squares = squares * scale
+            base = if_greater(squares, _CUTOFF, 0.0, 1.0 / (1.0 + squares))
+            weight = base
+            for _ in range(power - 1):
+                weight = weight * base
+            store(out, tap * run + at, weight)
+            total = total + weight
+        share = 1.0 / total
+        for tap in range(_TAPS):
+            store(out, tap * run + at, load(out, tap * run + at) * share)
+
+
+@compiled
+def _sweep(
+    guide: np.ndarray,
+    source: np.ndarray,
+    target: np.ndarray,
+    start: int,
+    count: int,
+    offsets: np.ndarray,
+    scale: float,
+    power: int,
+) -> None:
+    """One pass over every plane of `source`."""
+    depth, size = source.shape
+    weights = np.empty((_TAPS, _RUN), np.float32)
+    for first in range(start, start + count, _RUN):
+        run = min(_RUN, start + count - first)
+        _weigh(guide, first, run, offsets, scale, power, weights)
+        for layer in range(depth):
+            for at in range(0, run, WIDTH):
+                centre = layer * size + first + at
+                total = splat(0.0)
+                for tap in range(_TAPS):
+                    total = fma(load(weights, tap * _RUN + at), load(source, centre + offsets[tap]), total)
+                store(target, centre, total)
