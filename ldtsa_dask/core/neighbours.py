@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -43,7 +44,6 @@ class Index:
     stops : (stops,) the numbers of axes after which a tile is tested; the last is all of them.
     panels : (panels, usable bands + 2 + stops, WIDTH) float32, a sample in each lane: its
         coordinates, its class, just under half its squared length, and its length beyond each stop.
-    centres : (panels, first stop) the mean of each panel.
     """
 
     scaling: Scaling
@@ -53,7 +53,6 @@ class Index:
     class_sizes: np.ndarray
     stops: np.ndarray
     panels: np.ndarray
-    centres: np.ndarray
 
     def __reduce__(self) -> tuple:
         return _arrived, tuple(getattr(self, field.name) for field in fields(self))
@@ -71,19 +70,16 @@ class Index:
         if n >= _FEWEST_TO_ROTATE:
             some = (X[:: n // _FEWEST_TO_ROTATE] - mean) * metric
             axes = metric[:, None] * np.linalg.eigh(some.T @ some)[1][:, ::-1]
-            # Any order gives the same neighbours, so rounding does not matter here.
-            leading = X @ (axes[:, : _STOPS[0]] / np.abs(axes).max()).astype(X.dtype)
+            # Any order gives the same neighbours, so only overflow matters here, and not rounding.
+            leading = X @ (axes[:, : _STOPS[0]] / (2 * bands * np.abs(axes).max())).astype(X.dtype)
             _group(rows, leading, np.cumsum(class_sizes))
         stops = np.array([stop for stop in _STOPS if axes is not None and 2 * stop <= bands] + [bands])
         table, classes = np.ascontiguousarray(X[rows]), codes[rows]
-        panels = buffers.empty((-(-n // WIDTH), bands + 2 + len(stops), WIDTH), np.float32)
-        # A NaN fails every test, so the spare lanes are nobody's neighbours.
-        panels[-1] = np.nan
+        panels = _blank_panels(n, bands + 2 + len(stops))
         for start in range(0, n, 4 * _BLOCK):
             some = table[start : start + 4 * _BLOCK] - mean
             _pack(some * metric if axes is None else some @ axes, start, classes, stops, panels)
-        centres = np.nanmean(panels[:, : min(_STOPS[0], bands)], axis=2)
-        return cls(scaling, rows, table, metric, class_sizes, stops, panels, centres)
+        return cls(scaling, rows, table, metric, class_sizes, stops, panels)
 
     def neighbours(self, part: range, n_same: int, n_other: int) -> tuple[np.ndarray, np.ndarray]:
         """The nearest samples of the same class and of the others, for a run of samples.
@@ -96,13 +92,14 @@ class Index:
         most = self.class_sizes.max() - 1, len(self.rows) - self.class_sizes.min()
         counts = np.clip([n_same, n_other], 1, np.maximum(most, 1)).astype(np.intp)
         found = np.full((len(part), 2, counts.max() + 1), -1)
+        centres = np.nanmean(self.panels[:, : min(_STOPS[0], len(self.metric))], axis=2)
         for start in range(0, len(part), _BLOCK):
             block = part[start : start + _BLOCK]
             # The last sample fills up the last group of four.
             places = np.minimum(block.start + np.arange(-(-len(block) // 4) * 4), block[-1])
             queries = self.panels[places // WIDTH, :, places % WIDTH]
             # Near panels first: their samples set tight limits for the rest.
-            gaps = self.centres - queries[:, : self.centres.shape[1]].mean(axis=0)
+            gaps = centres - queries[:, : centres.shape[1]].mean(axis=0)
             visits = np.argsort(np.einsum("ij,ij->i", gaps, gaps))
             limits = np.full((len(places), 2), -np.inf, np.float32)
             limits[len(block) :] = np.inf
@@ -115,12 +112,22 @@ class Index:
         return found[:, 0, : counts[0]], found[:, 1, : counts[1]]
 
 
-def _arrived(*values: object) -> Index:
-    """An unpickled index, with its panels back on cache lines."""
-    index = Index(*values)  # type: ignore[arg-type]
-    panels = buffers.empty(index.panels.shape, np.float32)
-    panels[...] = index.panels
-    index.panels = panels
+def _blank_panels(n: int, depth: int) -> np.ndarray:
+    panels = buffers.empty((-(-n // WIDTH), depth, WIDTH), np.float32)
+    # A NaN fails every test, so the spare lanes are nobody's neighbours.
+    panels[-1] = np.nan
+    return panels
+
+
+def _arrived(*values: Any) -> Index:
+    """An unpickled index, on cache lines and in this processor's width, which may not be the sender's."""
+    index = Index(*values)
+    sent, n = index.panels, len(index.rows)
+    index.panels = _blank_panels(n, sent.shape[1])
+    run = math.gcd(WIDTH, sent.shape[2])
+    for start in range(0, n, run):
+        (source, lane), (target, to) = divmod(start, sent.shape[2]), divmod(start, WIDTH)
+        index.panels[target, :, to : to + run] = sent[source, :, lane : lane + run]
     return index
 
 

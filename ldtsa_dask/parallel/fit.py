@@ -98,7 +98,7 @@ def _on_worker() -> bool:
 def _table(graph: Graph, X: np.ndarray | da.Array) -> Node:
     if isinstance(X, np.ndarray):
         return graph.shared(Shared("table", X))
-    keys = X.__dask_keys__()
+    keys: list[Any] = X.__dask_keys__()
     graph.batch.tasks.update(X.__dask_optimize__(X.__dask_graph__(), keys))
     return Task(None, np.block, List(*(List(*map(TaskRef, row)) for row in keys)))
 

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -84,3 +85,13 @@ def test_more_neighbours_than_samples_take_no_room():
     X, y = literal.table(10, 3, 2)
     same, other = Index.of(X, y, Scaling.of(X)).neighbours(range(10), 10**12, 10**12)
     assert (same.shape, other.shape) == ((10, 4), (10, 5))
+
+
+@pytest.mark.parametrize("width", [8, 16, 64, 128])
+def test_an_index_from_a_processor_of_another_width(width):
+    X, y = literal.table(203, 5, 3)
+    index = Index.of(X, y, Scaling.of(X))
+    lanes = np.full((256, index.panels.shape[1]), np.nan, "float32")
+    lanes[:203] = np.concatenate(index.panels.mT)[:203]
+    foreign = replace(index, panels=lanes.reshape(-1, width, lanes.shape[1]).mT.copy())
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(foreign)).panels, index.panels)

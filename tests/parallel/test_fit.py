@@ -48,6 +48,11 @@ def test_persisted_and_filtered_arrays(client, expected):
         np.testing.assert_allclose(LDTSA(5).fit(table, y).components_, expected, atol=1e-10)
 
 
+def test_the_process_scheduler(expected):
+    with dask.config.set(scheduler="processes", num_workers=1):
+        np.testing.assert_allclose(LDTSA(5).fit(X, y).components_, expected, atol=1e-10)
+
+
 def test_a_small_table_needs_no_scheduler(no_compute):
     with no_compute():
         assert LDTSA(5).fit(X, y).components_.shape == (5, 12)
