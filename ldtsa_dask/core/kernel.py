@@ -56,6 +56,7 @@ class Kernel:
     Parameters
     ----------
     bands, positions : all of the tile's bands, and which of them the projections take, in order.
+    centre : a typical spectrum, subtracted first so that float32 keeps its precision.
     shown : projections whose results are returned, stacked, as "projected".
     features, head : the projection that the classifier takes, and the classifier.
     """
@@ -64,6 +65,7 @@ class Kernel:
         self,
         bands: Bands,
         positions: np.ndarray,
+        centre: np.ndarray,
         shown: tuple[Projection, ...] = (),
         features: Projection | None = None,
         head: Head | None = None,
@@ -71,8 +73,7 @@ class Kernel:
         hidden = (features,) if features is not None and shown[:1] != (features,) else ()
         self.first_row, self.depth = sum(map(len, hidden)), sum(map(len, shown))
         used, stack = bands.take(positions), (*hidden, *shown)
-        if any(not np.array_equal(other.centre, stack[0].centre) for other in stack):
-            raise ValueError("Projections that share a pass must share their centre.")
+        bias = np.concatenate([projection.transform(centre) for projection in stack])
         exponents, scoring = _head_matrices(head) if head else (np.empty((0, 0)),) * 2
         with np.errstate(over="ignore"):
             fill = np.where(used.zero_fill, np.nan, used.nodata).astype(np.float32)
@@ -80,9 +81,10 @@ class Kernel:
             np.array(positions, np.intp),
             fill,
             # Scale and offset fold into the projection, so values stay as stored until they are in cache.
-            ((stack[0].centre - used.offset) / used.scale).astype(np.float32),
+            ((centre - used.offset) / used.scale).astype(np.float32),
             used.zero_fill,
             _packed(np.vstack([projection.matrix for projection in stack]) * used.scale),
+            np.pad(bias, (0, ROWS)).astype(np.float32),
             head.landmarks.shape[1] if head else 0,
             _packed(exponents),
             _packed(scoring),
@@ -93,7 +95,8 @@ class Kernel:
     def of_features(cls, head: Head) -> Kernel:
         """The classifier alone, for tiles that already hold its features."""
         depth = head.landmarks.shape[1]
-        return cls(Bands.of(depth), np.arange(depth), (), Projection(np.zeros(depth), np.eye(depth)), head)
+        same = Projection(np.zeros(depth), np.eye(depth))
+        return cls(Bands.of(depth), np.arange(depth), same.centre, (), same, head)
 
     def __call__(self, block: np.ndarray, wanted: Collection[str] = ()) -> dict[str, np.ndarray]:
         """Float32 (layer, y, x) results, NaN for nodata: "projected", and those wanted of "confidence",

@@ -54,6 +54,7 @@ class Weights(NamedTuple):
     centre: np.ndarray  # for each, as stored
     zero_fill: bool
     projection: np.ndarray
+    bias: np.ndarray  # added to each row of the projection
     features: int  # how many leading rows of the projection the classifier takes
     exponents: np.ndarray  # [z, 1, |z|^2] to base-2 exponents of the landmarks' similarities
     scoring: np.ndarray  # [similarities, z, 1] to base-2 class scores
@@ -208,7 +209,7 @@ def _finish(
         if w.zero_fill:
             nodata = if_equal(load(seen, x), 0.0, np.nan, nodata)
         for k in range(rows):
-            store(z, at + k * WIDTH, load(z, at + k * WIDTH) + nodata)
+            store(z, at + k * WIDTH, load(z, at + k * WIDTH) + broadcast(w.bias, k) + nodata)
         _emit(z, at + out.first_row * WIDTH, out.projected, to + x, count - x)
         if w.classes:
             _classify(z, at, w, work, scores)

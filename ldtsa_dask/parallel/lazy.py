@@ -114,3 +114,10 @@ def _chunked(array: xr.DataArray) -> xr.DataArray:
 
 def raster_of(array: xr.DataArray) -> Raster:
     return rasters_of(array)[0]
+
+
+def urls_of(array: xr.DataArray) -> tuple[str, ...]:
+    """The files that an array is known to be computed from, through any operations since."""
+    layers = array.data.dask.layers.values() if array.chunks else ()
+    urls = [url for layer in layers if isinstance(layer, _TileLayer) for url in layer.raster.urls]
+    return (*urls, array.encoding["source"]) if array.encoding.get("source") else tuple(urls)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import accumulate, product
 from typing import Any
@@ -67,9 +67,9 @@ class Raster:
             if overlap == held:
                 parts.append(graph.keyed(key, make))
             else:
-                cut = (f"cut-{self.name}", bands.start or 0, *overlap)
-                parts.append(graph.beside(key, make, cut, _cut, overlap.within(held)))
-        return Task(None, partial(_assemble, (self.depth, *window.shape), places), *parts)
+                part = (f"cut-{self.name}", bands.start or 0, *overlap)
+                parts.append(graph.beside(key, make, part, cut, overlap.within(held)))
+        return Task(None, partial(_window, (self.depth, *window.shape), places), *parts)
 
     @property
     def reach(self) -> int:
@@ -85,18 +85,25 @@ class Raster:
         return self
 
 
-def _cut(block: np.ndarray, window: Window) -> np.ndarray:
-    # Always a copy: a view would keep the whole block alive.
+def cut(block: np.ndarray, window: Window) -> np.ndarray:
+    """Part of a block, as a copy: a view would keep the whole block alive."""
     return np.asarray(block)[(..., *window.slices)].copy(order="K")
 
 
-def _assemble(shape: tuple[int, ...], places: list[tuple[slice, ...]], *parts: np.ndarray) -> np.ndarray:
-    if len(parts) == 1:
-        return np.asarray(parts[0]).reshape(shape)
+def assemble(
+    shape: tuple[int, ...], places: Sequence[tuple[slice, ...]], parts: Sequence[np.ndarray]
+) -> np.ndarray:
+    """A new array with each part in its place, and NaN wherever none lies."""
     whole = buffers.empty(shape, parts[0].dtype)
+    if sum(part.size for part in parts) < whole.size:
+        whole.fill(np.nan)
     for place, part in zip(places, parts, strict=True):
         whole[place] = part
     return whole
+
+
+def _window(shape: tuple[int, ...], places: list[tuple[slice, ...]], *parts: np.ndarray) -> np.ndarray:
+    return np.asarray(parts[0]).reshape(shape) if len(parts) == 1 else assemble(shape, places, parts)
 
 
 class Stored(Raster):
@@ -218,7 +225,7 @@ class Mapped(Raster):
 
     def __init__(self, base: Raster, func: Callable[[np.ndarray], np.ndarray], depth: int) -> None:
         self.base, self.shared = base, Shared("pixelwise", func)
-        self.arrays, self.urls, self.deep = base.arrays, base.urls, base.deep
+        self.arrays, self.deep = base.arrays, base.deep
         super().__init__(f"mapped-{self.shared.key}", depth, np.dtype(np.float32), base.tiling)
 
     def tile(self, graph: Graph, tile: Tile) -> Node:

@@ -1,0 +1,58 @@
+"""What the command line shows: facts, notes and progress."""
+
+from __future__ import annotations
+
+import re
+import sys
+import time
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from ..errors import redact
+from ..parallel.progress import watcher
+
+#: A class name from a file must not be able to move the cursor or retitle the terminal.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_LOG_SECONDS = 30
+
+
+def say(text: object, err: bool = False) -> None:
+    click.echo(_CONTROLS.sub("?", redact(text)), err=err)
+
+
+def show(facts: Mapping[str, object]) -> None:
+    width = max(map(len, facts))
+    say("\n".join(f"{key:<{width}}  {value}" for key, value in facts.items()))
+
+
+@contextmanager
+def watching() -> Iterator[None]:
+    """Show progress and warnings on standard error."""
+    token = watcher.set(_bar if sys.stderr.isatty() else _lines)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", err=True)
+            yield
+    finally:
+        watcher.reset(token)
+
+
+def _bar(label: str, items: Iterable[Any], total: int) -> Iterator[Any]:
+    from rich.console import Console
+    from rich.progress import track
+
+    yield from track(items, label, total, console=Console(stderr=True), transient=True)
+
+
+def _lines(label: str, items: Iterable[Any], total: int) -> Iterator[Any]:
+    """For a log file: a line now and then."""
+    shown = time.monotonic()
+    for done, item in enumerate(items, 1):
+        if time.monotonic() - shown >= _LOG_SECONDS:
+            say(f"{label}: {done:,} of {total:,}", err=True)
+            shown = time.monotonic()
+        yield item

@@ -1,0 +1,237 @@
+"""Run the jobs that the command line and recipes describe."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import xarray as xr
+from dask.utils import format_bytes
+
+from .. import __version__
+from ..accuracy import Assessment, assess, class_areas
+from ..classifier import SceneClassifier
+from ..errors import LdtsaError, redact
+from ..estimator import LDTSA
+from ..io import cog, store
+from ..io.labels import Labels, open_labels
+from ..io.output import is_tiff, write
+from ..io.scenes import open_layer, open_scene
+from ..io.storage import absolute, signature, token
+from ..io.targets import require_apart, require_free_file, require_visible, write_text
+from ..parallel.lazy import raster_of, urls_of
+from ..parallel.writing import Plan, TileWork
+from ..sampling import sample
+from ..validation import estimate
+from . import demo, folder, recipe
+from .cluster import connect
+from .console import say, show, watching
+from .info import scene_facts
+from .settings import require_known
+
+
+def run(job: recipe.Recipe) -> None:
+    """Run one job. Whatever can be checked without a cluster is checked before one is started."""
+    with watching():
+        _RUNNERS[job.job](job)
+
+
+def _scene(job: recipe.OnScene) -> xr.DataArray:
+    source = job.scene[0] if len(job.scene) == 1 else job.scene
+    return open_scene(
+        source, variable=job.variable, crs=job.crs, resolution=job.resolution, chunks=job.chunks
+    )
+
+
+def _labels(job: recipe.WithLabels, path: str) -> Labels:
+    return open_labels(
+        path, column=job.column, layer=job.layer, crs=job.labels_crs, variable=job.labels_variable
+    )
+
+
+def _unfitted(job: recipe.Fit) -> SceneClassifier:
+    require_known(job.reducer or {}, LDTSA().get_params(), "reducer setting")
+    reducer = None if job.reducer is None else LDTSA(**job.reducer)
+    return SceneClassifier(reducer, None, job.context, job.max_per_class, job.random_state)
+
+
+def _plan(model: SceneClassifier, scene: xr.DataArray, labels: Labels) -> Plan:
+    return model.plan(scene, len(labels.legend.codes)) if labels.legend else model.plan(scene)
+
+
+def _show_plan(plan: Plan) -> None:
+    empty = f" ({plan.empty_tiles:,} more are empty)" * bool(plan.empty_tiles)
+    show(
+        {
+            "tiles": f"{plan.tiles:,} of {plan.tile_shape[0]} x {plan.tile_shape[1]} pixels{empty}",
+            "bytes in": f"{format_bytes(plan.bytes_in)} uncompressed",
+            "bytes out": f"{format_bytes(plan.bytes_out)} uncompressed",
+            "memory per task": format_bytes(plan.task_bytes),
+        }
+    )
+
+
+def _fitted(model: SceneClassifier, scene: xr.DataArray, labels: Labels) -> SceneClassifier:
+    require_visible([*urls_of(scene), *(urls_of(labels.layer) if hasattr(labels, "layer") else ())])
+    model.fit(scene, labels)
+    say(f"{model.summary_}\n")
+    return model
+
+
+def _fit(job: recipe.Fit) -> None:
+    output, model = absolute(job.output), _unfitted(job)
+    scene, labels = _scene(job), _labels(job, job.labels)
+    require_apart(output, [*urls_of(scene), *labels.urls])
+    require_free_file(output, job.overwrite)
+    if job.dry_run:
+        return _show_plan(_plan(model, scene, labels))
+    with connect(job.cluster):
+        _fitted(model, scene, labels)
+    model.save(output, overwrite=job.overwrite, recipe=job.resolved())
+    return show(model.facts() | {"written": job.output})
+
+
+def _write(job: recipe.OnScene, results: xr.Dataset) -> None:
+    results = results.assign_attrs(ldtsa_recipe=job.resolved())
+    plan = write(results, job.output, overwrite=job.overwrite, dry_run=True)
+    if job.dry_run:
+        return _show_plan(plan)
+    with connect(job.cluster):
+        write(results, job.output, overwrite=job.overwrite)
+    return say(
+        f"Wrote {', '.join(map(str, results))} to {job.output} ({results.sizes['y']:,} x {results.sizes['x']:,} pixels)."
+    )
+
+
+def _apply(job: recipe.Transform, outputs: list[str]) -> None:
+    require_apart(absolute(job.output), [job.model])
+    _write(job, SceneClassifier.load(job.model).apply(_scene(job), outputs))
+
+
+def _transform(job: recipe.Transform) -> None:
+    _apply(job, ["components"])
+
+
+def _predict(job: recipe.Predict) -> None:
+    if is_tiff(job.output):
+        _apply(job, ["probabilities" if job.probabilities else "classes"])
+    else:
+        _apply(job, ["classes", "confidence", *["probabilities"] * job.probabilities])
+
+
+def _ingest(job: recipe.Ingest) -> None:
+    if is_tiff(job.output):
+        raise LdtsaError(
+            f"ingest writes zarr, but the output is {redact(job.output)}. End its name in .zarr."
+        )
+    _write(job, _scene(job).to_dataset(name="scene"))
+
+
+def _assess(job: recipe.Assess) -> None:
+    classes, labels = open_layer(job.map), _labels(job, job.labels)
+    if job.output:
+        require_apart(absolute(job.output), [*urls_of(classes), *labels.urls])
+        require_free_file(absolute(job.output), job.overwrite)
+    if job.dry_run:
+        return _show_plan(TileWork({"classes": raster_of(classes)}).plan(written=0))
+    with connect(job.cluster):
+        require_visible(urls_of(classes))
+        report = assess(classes, labels, probability_sample=job.probability_sample)
+    if job.output:
+        write_text(absolute(job.output), _json(report.to_dict()))
+    return say(report)
+
+
+def _classify(job: recipe.Classify) -> None:
+    out, model = folder.Folder(job.output, job.overwrite), _unfitted(job)
+    if job.probability_sample and not job.test:
+        raise LdtsaError(
+            "--probability-sample describes the test labels, but there are none. Add --test FILE."
+        )
+    scene, labels = _scene(job), _labels(job, job.labels)
+    test = _labels(job, job.test) if job.test else None
+    label_urls = [*labels.urls, *(test.urls if test else ())]
+    inputs = token(raster_of(scene).name, [signature(url) for url in label_urls], __version__)
+    out.check(f"{job.resolved()}# inputs: {inputs}\n", [*urls_of(scene), *label_urls])
+    plan = _plan(model, scene, labels)
+    if job.dry_run:
+        return _show_plan(plan)
+
+    with connect(job.cluster):
+        plan.require_fit()
+        if out.resuming and out.has(folder.MODEL):
+            model = SceneClassifier.load(out[folder.MODEL])
+            samples = sample(scene, labels, max_per_class=job.max_per_class, random_state=job.random_state)
+            say(f"Resuming with the saved model.\n{model.summary_}\n")
+        else:
+            samples = _fitted(model, scene, labels).samples_
+            out.begin()
+            model.save(out[folder.MODEL], recipe=job.resolved())
+        written = store.attributes(out[folder.RESULT])
+        if not written or written["ldtsa_status"] != "complete":
+            write(model.apply(scene).assign_attrs(ldtsa_recipe=job.resolved()), out[folder.RESULT])
+        cog.export(out[folder.RESULT], "classes", out[folder.MAP])
+        accuracy = _report(job, out, model, scene, estimate(model, scene, samples), test)
+    out.finish()
+    show(model.facts())
+    return say(f"\n{accuracy}\n\nResults are in {job.output}; start with {folder.PAGE}.")
+
+
+def _report(
+    job: recipe.Classify,
+    out: folder.Folder,
+    model: SceneClassifier,
+    scene: xr.DataArray,
+    comparison: dict[str, Assessment],
+    test: Labels | None,
+) -> Assessment:
+    from .report import render_report
+
+    classes, confidence = (
+        open_layer(out[folder.RESULT], variable=name) for name in ("classes", "confidence")
+    )
+    accuracy = (
+        assess(classes, test, probability_sample=job.probability_sample)
+        if test
+        else next(iter(comparison.values()))
+    )
+    report = {
+        "accuracy": accuracy.to_dict(),
+        "comparison": {name: each.to_dict() for name, each in comparison.items()},
+        "areas": class_areas(classes),
+        "labels": model.summary_.to_dict(),
+        "settings": model.settings_,
+        "scene": scene_facts(scene),
+        "model": model.facts(),
+    }
+    write_text(out[folder.PAGE], render_report(report, model, scene, classes, confidence))
+    write_text(out[folder.REPORT], _json(report))
+    return accuracy
+
+
+def _json(values: dict[str, Any]) -> str:
+    return json.dumps(values, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def _demo(job: recipe.Demo) -> None:
+    say(f"{demo.CREDIT}\n")
+    files = demo.write_inputs(f"{absolute(job.output)}/inputs")
+    values = job.model_dump() | {
+        "job": "classify",
+        "scene": files["scene"],
+        "labels": files["train"],
+        "test": files["test"],
+    }
+    _classify(recipe.Classify(**values))
+
+
+_RUNNERS: dict[str, Callable[[Any], None]] = {
+    "demo": _demo,
+    "classify": _classify,
+    "fit": _fit,
+    "predict": _predict,
+    "transform": _transform,
+    "assess": _assess,
+    "ingest": _ingest,
+}
