@@ -16,11 +16,13 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
+from . import buffers
 from .neighbours import Index
 from .projection import Blocks, Scaling
 from .simd import compiled
 
 _LARGEST_PART = 4096
+_STRIP = 512
 #: Entries of the patches' small matrices that exist at once.
 _BATCH = 1 << 17
 
@@ -106,8 +108,12 @@ def _block(index: Index, part: range, found: np.ndarray, batches: Iterable[_Pair
         _pull(table, heads, tails, weights, slots, pulls)
     mean = scaling.mean[scaling.usable]
     total = np.zeros((len(mean), len(mean)))
-    for start in range(0, len(places), 512):
-        total += (table[places[start : start + 512]] - mean).T @ pulls[start : start + 512]
+    # Workers give freed memory back at once, so a fresh array for each strip would cost page faults.
+    strip, product = buffers.empty((_STRIP, len(mean)), np.float64), np.empty_like(total)
+    for start in range(0, len(places), _STRIP):
+        some = places[start : start + _STRIP]
+        _centre(table, some, mean, strip)
+        total += np.matmul(strip[: len(some)].T, pulls[start : start + _STRIP], out=product)
     return (total + total.T) * np.outer(scaling.weights, scaling.weights / (2 * len(table)))
 
 
@@ -136,6 +142,14 @@ def _grams(
                 for band in range(bands):
                     total += steps[a, band] * steps[b, band]
                 grams[n, a, b] = grams[n, b, a] = total
+
+
+@compiled
+def _centre(table: np.ndarray, places: np.ndarray, mean: np.ndarray, out: np.ndarray) -> None:
+    for n in range(len(places)):
+        place = places[n]
+        for band in range(len(mean)):
+            out[n, band] = table[place, band] - mean[band]
 
 
 @compiled

@@ -25,7 +25,7 @@ from ..core.neighbours import Index
 from ..core.patches import blocks_of, part_blocks, parts_of
 from ..core.projection import Blocks, Scaling
 from ..core.threads import single_threaded
-from .graph import Graph, Node, Shared, active_client
+from .graph import Graph, active_client
 from .rasters import call
 
 #: Samples squared times bands, from which a fit in memory gains more from tasks than they cost.
@@ -54,7 +54,7 @@ def training_blocks(
     def task(label: str, n: int, func: Callable, *args: Any) -> TaskRef:
         return graph.keyed((f"{label}-{token}", n), lambda: Task(None, call, func, *args))
 
-    index = task("index", 0, _index, _table(graph, X), graph.shared(Shared("labels", codes)), standardize)
+    index = task("index", 0, _index, _table(graph, X), codes, standardize)
     level = [
         task("patches", n, part_blocks, index, part, *settings) for n, part in enumerate(parts_of(len(X)))
     ]
@@ -95,9 +95,10 @@ def _on_worker() -> bool:
     return True
 
 
-def _table(graph: Graph, X: np.ndarray | da.Array) -> Node:
+def _table(graph: Graph, X: np.ndarray | da.Array) -> np.ndarray | Task:
     if isinstance(X, np.ndarray):
-        return graph.shared(Shared("table", X))
+        # Only one task takes it, and Dask tokenizes an array far faster than the bytes of a `Shared`.
+        return X
     keys: list[Any] = X.__dask_keys__()
     graph.batch.tasks.update(X.__dask_optimize__(X.__dask_graph__(), keys))
     return Task(None, np.block, List(*(List(*map(TaskRef, row)) for row in keys)))
