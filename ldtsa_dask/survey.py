@@ -12,7 +12,7 @@ import xarray as xr
 
 from .core.bands import Bands
 from .core.folds import thinned
-from .core.neighbourhoods import LEVELS, NEIGHBOURS, Table, guide_of, patches, ring_values, rings, smoothed
+from .core.neighbourhoods import LEVELS, Table, guide_of, patches, ring_values, rings, smoothed
 from .core.projection import Scaling
 from .core.smoothing import Smoother
 from .core.tuning import Evidence
@@ -68,7 +68,7 @@ class Survey:
         kinds = {LEVELS[level].sharp for level in levels if level}
         guides = {sharp: guide_of(tables[0], sharp) for sharp in kinds}
         self.guides = {level: guides[LEVELS[level].sharp] for level in levels if level}
-        tables |= self._tables(self.index, self.guides, NEIGHBOURS, None)
+        tables |= self._tables(self.index, self.guides, True, None)
         groups = samples.groups[self.index]
         self.evidence = Evidence(tables, scaling.mean, self.codes[self.index], groups, rows, cols)
 
@@ -79,7 +79,7 @@ class Survey:
         """
         whole, centre = len(self.index) == len(self.codes), self.spectra.centre
         if level and (reduce or not whole):
-            return self._tables(np.arange(len(self.codes)), [level], NEIGHBOURS * whole, reduce)[level]
+            return self._tables(np.arange(len(self.codes)), [level], whole, reduce)[level]
         table = self.evidence.tables[level]
         if not whole:
             values = ((self.samples.X - centre) * self.spectra.varying).astype(np.float32)
@@ -87,7 +87,7 @@ class Survey:
         return table.mapped(lambda spectra: reduce(spectra + centre)) if reduce else table
 
     def _tables(
-        self, index: np.ndarray, levels: Collection[int], neighbours: int, reduce: Reduce | None
+        self, index: np.ndarray, levels: Collection[int], neighbours: bool, reduce: Reduce | None
     ) -> dict[int, Table]:
         if not levels:
             return {}
@@ -107,7 +107,7 @@ def _smoothed(
     spectra: _Spectra,
     guides: dict[int, np.ndarray],
     halo: int,
-    neighbours: int,
+    neighbours: bool,
     reduce: Reduce | None,
     block: np.ndarray,
     rows: np.ndarray,
@@ -123,10 +123,12 @@ def _smoothed(
             layers = np.zeros((features.shape[1], *valid.shape), np.float32)
             layers[:, valid] = features.T
         at = rows[members] - down.start, cols[members] - across.start
-        smoothers = (
-            Smoother(LEVELS[level].filter, np.tensordot(guide.astype(np.float32), values, 1), valid)
-            for level, guide in guides.items()
-        )
-        parts.append([smoothed(smoother, layers, *at, neighbours) for smoother in smoothers])
+        found = []
+        for level, guide in guides.items():
+            smoother = Smoother(
+                LEVELS[level].filter, np.tensordot(guide.astype(np.float32), values, 1), valid
+            )
+            found.append(smoothed(smoother, layers, *at, LEVELS[level].neighbours * neighbours))
+        parts.append(found)
     back = np.argsort(np.concatenate([members for members, *_ in groups]))
     return tuple(np.concatenate(column)[back] for column in zip(*parts, strict=True))

@@ -18,7 +18,7 @@ from .core.model import Model
 from .core.neighbourhoods import LEVELS, Table
 from .core.reducers import linear, matrix_of, ring_of
 from .core.threads import single_threaded
-from .core.tuning import Choice, Learner, Recipe, choose
+from .core.tuning import COMPONENTS, Choice, Learner, Recipe, choose
 from .errors import LdtsaError
 from .estimator import LDTSA
 from .parallel.gather import each
@@ -27,9 +27,6 @@ from .survey import Survey
 
 if TYPE_CHECKING:
     from .sampling import Samples
-
-#: The components of the default reducer.
-COMPONENTS = 24
 
 
 def levels_of(context: int | str) -> list[int]:
@@ -47,7 +44,7 @@ def levels_of(context: int | str) -> list[int]:
 def learner_of(reducer: Any, classifier: Any) -> Learner:
     """What cross-validation fits, where None stands for the built-in reducer or classifier."""
     if reducer is None:
-        return Learner(LDTSA(COMPONENTS).get_params(), True, classifier)
+        return Learner(LDTSA(COMPONENTS, n_same=16).get_params(), True, classifier)
     return Learner(reducer.get_params() if type(reducer) is LDTSA else reducer, False, classifier)
 
 

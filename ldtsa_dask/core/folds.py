@@ -10,7 +10,7 @@ NEVER = -1
 
 
 def folds_of(codes: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
-    """The fold of each pixel. Groups go whole, largest first, to the fold that holds least of their classes."""
+    """Each pixel's fold. Groups go whole, largest first, to the fold that holds least of their classes."""
     members = np.unique(groups, return_inverse=True)[1]
     counts = np.zeros((members.max() + 1, codes.max() + 1))
     np.add.at(counts, (members, codes), 1)

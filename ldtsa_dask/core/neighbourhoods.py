@@ -16,8 +16,6 @@ from scipy import linalg
 from .smoothing import Filter, Smoother
 
 GUIDE_CHANNELS = 8
-#: Neighbours kept for each pixel of a table: its ring, or as many of the pixels that smoothing draws on.
-NEIGHBOURS = 8
 _RING = np.array([(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across])
 _LAYERS_AT_ONCE = 32
 #: Sides of the squares in which scattered and dense labels are smoothed. The larger bounds memory.
@@ -26,10 +24,17 @@ _SQUARES = (32, 192)
 
 @dataclass(frozen=True)
 class Level:
-    """A strength of context. A `sharp` guide stresses the edges of small objects, the other faint borders."""
+    """A strength of context.
+
+    Attributes
+    ----------
+    sharp : whether the guide stresses the strong edges of objects, or else the faint borders of fields.
+    neighbours : how many of the pixels that smoothing draws on are kept in a table.
+    """
 
     filter: Filter
     sharp: bool
+    neighbours: int = 8
 
 
 #: Level 0 is no context. The others suit small objects, large objects, distinct fields and look-alike fields.
@@ -37,7 +42,7 @@ LEVELS = {
     1: Level(Filter((1, 1), (0.5, 0.25), 4), sharp=True),
     2: Level(Filter((1, 1, 2, 2), (1, 0.2, 0.1, 0.1), 4), sharp=True),
     3: Level(Filter((1, 1, 2, 2, 3, 4), (2, 0.5, 0.3, 0.3, 0.2, 0.2), 4), sharp=True),
-    4: Level(Filter((1, 1, 2, 2, 3, 3, 4), (4, 1, 1, 1, 1, 1, 1), 2), sharp=False),
+    4: Level(Filter((1, 1, 2, 2, 3, 3, 4), (4, 1, 1, 1, 1, 1, 1), 2), sharp=False, neighbours=16),
 }
 
 

@@ -16,6 +16,9 @@ from .folds import NEVER, folds_of, halved
 from .neighbourhoods import Table
 from .reducers import LINEAR, Alignments, Transformers
 
+#: The default reducer's, where a recipe says no more.
+COMPONENTS = 24
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -24,10 +27,10 @@ class Recipe:
     Attributes
     ----------
     level : of context.
-    shrinkage, ring_weight : of LDTSA, unless the user gave a reducer.
+    shrinkage, ring_weight, n_components : of LDTSA, unless the user gave a reducer.
     flatten : each component is divided by its standard deviation to this power before it is classified.
     shape : of the built-in classifier.
-    doubt : how much evidence it takes to prefer this recipe.
+    doubt : added to the Brier score, over the root of the number of groups, so that chance picks no bold recipe.
     """
 
     level: int
@@ -36,16 +39,25 @@ class Recipe:
     flatten: float
     shape: Shape
     doubt: float = 0.0
+    n_components: int = COMPONENTS
 
 
+#: The first of each level is its most cautious, and is taken where the labels allow no comparison.
 RECIPES = (
-    Recipe(0, 3, 0.3, 0.25, Shape(1, 0.1)),
-    Recipe(0, 0.1, 0.3, 0.25, Shape(4, 0.005), 1),
-    Recipe(0, 0.03, 5, 0.25, Shape(3, 0.02, 0.8, 1), 1),
-    Recipe(1, 1, 1, 0.25, Shape(1, 0.3), 1),
-    Recipe(2, 1, 1, 0.25, Shape(1, 0.3), 1),
-    Recipe(3, 0.1, 3, 0.25, Shape(2, 0.03, 0.5), 1),
-    Recipe(4, 0.0003, 3, 0.5, Shape(3, 0.01, 0.5), 1),
+    # Mixed pixels: the ring holds signal as well as noise, and class borders are nearly flat.
+    Recipe(0, 2, 0.5, 0.3, Shape(0.7, 0.2)),
+    Recipe(0, 3, 1, 0.25, Shape(2, 0.03), doubt=0.1),
+    # Clean pixels of many classes.
+    Recipe(0, 0.1, 1, 0.4, Shape(4, 0.01), doubt=0.2),
+    # Fields: the ring shares the pixel's class.
+    Recipe(0, 0.01, 10, 0.1, Shape(2.5, 0.02, 0.9, 0.3), doubt=0.3),
+    Recipe(1, 1, 1, 0.25, Shape(1, 0.3), doubt=0.3),
+    Recipe(2, 1, 1, 0.25, Shape(1, 0.5), doubt=0.3),
+    Recipe(2, 0.03, 3, 0.25, Shape(3, 0.01, 0.5), doubt=0.4),
+    Recipe(3, 1, 1, 0.25, Shape(1, 0.1, 0.5), doubt=0.3),
+    Recipe(3, 0.003, 5, 0.4, Shape(3, 0.01, 0.5), doubt=0.4),
+    Recipe(4, 0.0003, 10, 0.5, Shape(1.5, 0.01, 0.3, 0.03), doubt=0.25, n_components=32),
+    Recipe(4, 0.0003, 10, 0.5, Shape(3, 0.005, 0.5, 0.03), doubt=0.25, n_components=32),
 )
 
 
@@ -73,7 +85,7 @@ class Learner:
     Attributes
     ----------
     reducer : the parameters of LDTSA as a dict, or a scikit-learn transformer.
-    free : whether recipes set LDTSA's shrinkage and ring weight.
+    free : whether recipes set LDTSA's components, shrinkage and ring weight.
     classifier : a scikit-learn classifier, or None for the built-in one.
     """
 
@@ -87,7 +99,8 @@ class Learner:
 
     def changes(self, recipe: Recipe) -> dict[str, float]:
         """What a recipe changes of the reducer's parameters."""
-        return {"shrinkage": recipe.shrinkage, "ring_weight": recipe.ring_weight} if self.free else {}
+        names = ("n_components", "shrinkage", "ring_weight") if self.free else ()
+        return {name: getattr(recipe, name) for name in names}
 
     def scales(self, features: np.ndarray, recipe: Recipe) -> np.ndarray:
         """The factor of each of (n, d) features. A user's classifier gets them as they are."""
@@ -183,7 +196,7 @@ def _judge(
     losses = np.array(
         [((sharpened(*pair) - truth) ** 2).sum(axis=1) for pair in zip(probabilities, sharpness, strict=True)]
     )
-    merits = losses.mean(axis=1) + 0.1 * np.array([recipe.doubt for recipe in recipes]) / np.sqrt(
+    merits = losses.mean(axis=1) + np.array([recipe.doubt for recipe in recipes]) / np.sqrt(
         len(np.unique(groups))
     )
     ranking = np.argsort(merits, kind="stable")
