@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -163,9 +164,13 @@ def _band_names(urls: list[str]) -> list[str]:
     paths = [redact(url) for url in urls]
     stems = [os.path.splitext(os.path.basename(path))[0] for path in paths]
     words = [re.findall(r"[^\W_]+", text) for text in (stems if len(set(stems)) == len(urls) else paths)]
-    start = len(os.path.commonprefix(words))  # type: ignore[arg-type]
-    end = len(os.path.commonprefix([found[start:][::-1] for found in words]))  # type: ignore[arg-type]
+    start = _in_common(words)
+    end = _in_common([found[start:][::-1] for found in words])
     return ["_".join(found[start : len(found) - end]) for found in words]
+
+
+def _in_common(words: list[list[str]]) -> int:
+    return len(list(takewhile(lambda column: len(set(column)) == 1, zip(*words, strict=False))))
 
 
 def _name(source: Source) -> str:

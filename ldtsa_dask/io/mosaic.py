@@ -199,8 +199,8 @@ def _check_seen(files: Sequence[Source], boxes: np.ndarray, exact: np.ndarray) -
 def _order(first: Source, file: Source) -> np.ndarray | None:
     if len(file.bands) != len(first.bands) and 1 in (len(file.bands), len(first.bands)):
         raise LdtsaError(
-            f"{_name(first)} has {len(first.bands)} bands and {_name(file)} has {len(file.bands)}; the tiles of "
-            "a mosaic need the same bands. Name only the scene's files."
+            f"{_name(first)} has {len(first.bands)} bands and {_name(file)} has {len(file.bands)}; "
+            "the tiles of a mosaic need the same bands. Name only the scene's files."
         )
     try:
         order = match_bands(first.bands, file.bands)

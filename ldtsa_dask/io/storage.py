@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 RETRY_WAITS = (0.1, 0.5)
 _VERSION_KEYS = ("size", "ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
 _SECRETS = re.compile(
-    r"(?<=://)[^/\s]*@|(?<=[?&])(x-amz-|x-goog-|sig|s[a-z]{1,4}=|[a-z_]*(token|key)|expires|policy)[^&]*",
+    r"(?<=://)[^/\s]*@|(?<=[?&])(x-amz-|x-goog-|sig|s[a-z]{1,4}=|[a-z_]*(token|key)|expires|policy)[^&'\s]*",
     re.I,
 )
 # GDAL's table of file systems, which a Python opener changes, is not thread-safe.

@@ -14,9 +14,9 @@ from .spectral import WAVELENGTH
 Variables = str | Sequence[str] | None
 
 _NAMES = {
-    "x": r"x|lon|long|longitude|easting|cols?|columns?|samples?|crosstrack|projection_x_coordinate|xdim.*",
-    "y": r"y|lat|latitude|northing|rows?|lines?|downtrack|projection_y_coordinate|ydim.*",
-    "band": rf"bands?|channels?|spectral|variable|component|{WAVELENGTH.pattern}",
+    "x": r"x|lon|long|longitude|easting|cols?|columns?|samples?|pixels_per_line|crosstrack|projection_x_coordinate|xdim.*",
+    "y": r"y|lat|latitude|northing|rows?|(number_of_)?lines?|downtrack|projection_y_coordinate|ydim.*",
+    "band": rf"(number_of_)?bands?|channels?|spectral|variable|component|{WAVELENGTH.pattern}",
     "time": r"t|times?|dates?|datetime|day|month|year|valid_time",
 }
 _POSITIONS = ("lat", "lon", "latitude", "longitude", "xc", "yc")
@@ -57,6 +57,9 @@ def axes_of(array: xr.DataArray) -> Axes:
             f"The array has dimensions ({found}); expected y, x and at most one of bands. "
             "Select along any others, or rename them to band, y and x."
         )
+    # A column-major file's unnamed axes are numbered in reverse, so that dim_0 is always rows.
+    if all(str(dim).startswith("dim_") for dim in rest):
+        rest.sort(key=str)
     known |= dict(zip(unplaced, rest, strict=True))
     return Axes(known.get("band"), known["y"], known["x"])
 
@@ -100,9 +103,7 @@ def choose(variables: Mapping[str, xr.Variable], wanted: Variables, layer: bool 
         for name, variable in variables.items()
         if variable.dtype.kind in "biuf" and _rank(variable) >= 2 and name not in helpers
     }
-    shapes = listing(
-        f"{name} ({' x '.join(map(str, v.shape))})" for name, v in (rasters or variables).items()
-    )
+    shapes = _shapes(rasters or variables)
     if wanted is not None:
         names = (
             list(wanted)
@@ -124,14 +125,20 @@ def choose(variables: Mapping[str, xr.Variable], wanted: Variables, layer: bool 
             name for name in flat if not {"flag_values", "flag_masks"} & set(rasters[name].attrs)
         ] or flat
         frames = {tuple(rasters[name].sizes.items()) for name in found}
-        if len(frames) == 1 and not str(rasters[found[0]].dims[0]).startswith("dim_"):
-            return found
-        if len(frames) == 1 or not found:
+        # Without named dimensions, a matrix may be a table.
+        if all(str(dim).startswith("dim_") for frame in frames for dim, _ in frame):
             found = []
+        elif len(frames) == 1:
+            return found
     if not found:
         kind = "2-D array of class codes" if layer else "cube of rows, columns and bands"
         raise LdtsaError(f"Found no {kind}, only: {shapes or 'nothing'}.")
+    shapes = _shapes({name: rasters[name] for name in found})
     raise LdtsaError(f"Several variables could be meant: {shapes}. Choose with variable=.")
+
+
+def _shapes(variables: Mapping[str, xr.Variable]) -> str:
+    return listing(f"{name} ({' x '.join(map(str, found.shape))})" for name, found in variables.items())
 
 
 def _rank(variable: xr.Variable) -> int:

@@ -37,6 +37,8 @@ def as_scene(scene: xr.DataArray | xr.Dataset, variable: Variables = None) -> xr
     if dtype != scene.dtype:
         values = values.astype(dtype)
     result = scene_array(values, grid_of(scene), working_bands(scene), other_attrs(scene.attrs))
+    if "source" in scene.encoding:
+        result.encoding["source"] = scene.encoding["source"]
     if stored := scene.encoding.get("preferred_chunks"):
         result.encoding["preferred_chunks"] = {"y": stored.get(axes.y, 1), "x": stored.get(axes.x, 1)}
     return result
@@ -105,8 +107,16 @@ def declared_fills(attrs: dict[Any, Any], stored: np.dtype) -> list[Any]:
 
 
 def other_attrs(attrs: dict[Any, Any]) -> dict[str, Any]:
-    """The attributes that say nothing of the grid or the bands."""
-    return {name: value for name, value in attrs.items() if name not in (*PLACING, *DESCRIBING)}
+    """The plain attributes that say nothing of the grid or the bands, in a form that any format can store."""
+    kept = {name: value for name, value in attrs.items() if name not in (*PLACING, *DESCRIBING)}
+    kept |= {
+        n: v.tolist()
+        for n, v in kept.items()
+        if isinstance(v, np.ndarray | np.generic) and v.dtype.kind in "biufU"
+    }
+    return {
+        name: value for name, value in kept.items() if isinstance(value, str | int | float | list | tuple)
+    }
 
 
 def stacked_bands(parts: Sequence[Bands], names: Sequence[str]) -> Bands:
@@ -139,8 +149,14 @@ def _from_dataset(dataset: xr.Dataset, variable: Variables) -> xr.DataArray:
     for array in arrays:
         if (mapping := array.attrs.get("grid_mapping", array.encoding.get("grid_mapping"))) in dataset.coords:
             array.coords[mapping] = ((), 0, dataset[mapping].attrs)
-    if len(arrays) == 1 and axes_of(arrays[0]).band is not None:
-        return as_scene(arrays[0])
+    cube = len(arrays) == 1 and axes_of(arrays[0]).band is not None
+    scene = as_scene(arrays[0]) if cube else _stacked(arrays, names)
+    if source := dataset.encoding.get("source", arrays[0].encoding.get("source")):
+        scene.encoding["source"] = source
+    return scene
+
+
+def _stacked(arrays: list[xr.DataArray], names: list[str]) -> xr.DataArray:
     parts = [band_of_variable(renamed(_lazy(a, axes_of(a)), axes_of(a)), str(a.name)) for a in arrays]
     scenes = [as_scene(array) for array in arrays]
     if len({scene.shape for scene in scenes}) > 1:

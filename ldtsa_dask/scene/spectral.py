@@ -22,7 +22,7 @@ DESCRIBING = (
     *PER_BAND, *FILLS, "scales", "offsets", "long_name", "bbl", "reflectance_scale_factor",
     "separate_bands", "wavelength", "wavelengths", "wavelength_units", "_Unsigned",
 )  # fmt: skip
-WAVELENGTH = re.compile(r"((cent(er|re|ral)|radiation)_)?wave?lengths?(_[nu]m)?|wl|wvl|lambda", re.I)
+WAVELENGTH = re.compile(r"((cent(er|re|ral)|radiation)_)?wave?lengths?(_[nu]m|_3d)?|wl|wvl|lambda", re.I)
 _GOOD = ("good_band", "good_wavelengths", "bbl")
 _GENERIC = re.compile(r"((gdal )?band( number)?|layer|channel)[ _]?\d+( \(.*\))?|[\d.]+( \w+)?", re.I)
 _UNITS = {"nm": 1, "nano": 1, "um": 1e3, "µm": 1e3, "μm": 1e3, "micro": 1e3, "mm": 1e6, "milli": 1e6,
@@ -93,7 +93,7 @@ def bands_of(scene: xr.DataArray) -> Bands:
     def linear(attr: str, plural: str, default: float) -> np.ndarray:
         if PER_BAND[attr] in coords:
             return coords[PER_BAND[attr]].values
-        name = plural if plural in attrs and attr not in scene.encoding else attr
+        name = plural if plural in attrs else attr
         values = _numbers(attrs.get(name, default))
         return np.asarray(values if len(values) == 1 else listed(name, values))
 

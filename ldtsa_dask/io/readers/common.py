@@ -28,6 +28,11 @@ def hash_of(bands: Bands) -> str:
     return storage.token(bands.labels, bands.separate, [c is not None and c.tobytes().hex() for c in columns])
 
 
+def is_store(url: str) -> bool:
+    """Whether a folder is a zarr group or array."""
+    return any(storage.exists(f"{url}/{name}") for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
 def with_fill(dtype: np.dtype) -> tuple[np.dtype, float]:
     """A dtype that holds every value of another, and a fill that is none of them."""
     if dtype.kind == "f" or dtype.itemsize > 2:

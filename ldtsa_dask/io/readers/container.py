@@ -35,12 +35,21 @@ Key = tuple[slice, ...]
 class StoredArray(Protocol):
     """An array in storage, which pickles as its address."""
 
-    @property
-    def chunks(self) -> tuple[int, ...]:
-        """What is decoded as a unit, along each axis."""
+    def blocks(self, roles: tuple[str, ...]) -> tuple[int, ...]:
+        """What is best read as a unit along each axis, given what the axes mean."""
 
     def read(self, key: Key) -> np.ndarray:
         """The values within one slice for each axis. Slices have both bounds and no step."""
+
+
+@dataclass(frozen=True)
+class ChunkedArray:
+    """A stored array that is decoded in `chunks`."""
+
+    chunks: tuple[int, ...]
+
+    def blocks(self, roles: tuple[str, ...]) -> tuple[int, ...]:
+        return self.chunks
 
 
 @dataclass(kw_only=True, eq=False)
@@ -68,7 +77,7 @@ class ArraySource(Source):
 
 def array_source(array: StoredArray, roles: Sequence[str], **description: Any) -> ArraySource:
     """A source whose blocks are the array's chunks."""
-    chunks, depth = dict(zip(roles, array.chunks, strict=True)), len(description["bands"])
+    chunks, depth = dict(zip(roles, array.blocks(tuple(roles)), strict=True)), len(description["bands"])
     return ArraySource(
         array=array,
         roles=tuple(roles),
@@ -86,6 +95,19 @@ def outline(
         dims = [None] * len(shape)
     names = [dim or f"dim_{axis}" for axis, dim in enumerate(dims)]
     return xr.Variable(names, np.broadcast_to(np.zeros((), dtype), shape), attrs)
+
+
+def matlab_dims(shape: Sequence[int]) -> tuple[str, ...]:
+    """MATLAB's order of axes. A matrix may be a table, so it is no band unless it is asked for."""
+    roles = ["y", "x", "band"] if sum(size > 1 for size in shape) == 3 else []
+    return tuple(roles.pop(0) if roles and size > 1 else f"dim_{n}" for n, size in enumerate(shape))
+
+
+def plain(value: Any) -> Any:
+    """An attribute as xarray shows it: text for bytes, and a number for an array of one."""
+    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+        value = value.item()
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 @dataclass

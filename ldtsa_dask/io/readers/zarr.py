@@ -17,7 +17,8 @@ from ...scene.axes import Variables
 from ...scene.source import Source
 from ...scene.spectral import fills_of
 from .. import storage
-from .container import Container, Key, StoredArray, outline
+from .common import is_store
+from .container import ChunkedArray, Container, Key, StoredArray, outline
 from .zarr_chunks import direct
 
 #: How many of a store's chunks are looked at to tell that it was rewritten.
@@ -25,11 +26,10 @@ _LOCAL_PROBES, _REMOTE_PROBES = 256, 6
 
 
 @dataclass(frozen=True)
-class ZarrArray:
+class ZarrArray(ChunkedArray):
     """An array read by zarr itself. It is opened for each read, so a missing store is an error, not fill."""
 
     url: str
-    chunks: tuple[int, ...]
     version: Any
 
     def read(self, key: Key) -> np.ndarray:
@@ -57,7 +57,7 @@ def open_zarr(url: str, variable: Variables = None, layer: bool = False) -> Sour
         fast = (
             direct(location(name), array.metadata.to_dict(), array.dtype) if storage.is_local(url) else None
         )
-        return fast or ZarrArray(location(name), array.chunks, array.metadata.zarr_format)
+        return fast or ZarrArray(array.chunks, location(name), array.metadata.zarr_format)
 
     return Container(
         url,
@@ -67,11 +67,6 @@ def open_zarr(url: str, variable: Variables = None, layer: bool = False) -> Sour
         dict(inner.attrs),
         lambda name: _version(location(name), arrays[name]),
     ).source(variable, layer)
-
-
-def is_store(url: str) -> bool:
-    """Whether a folder is a zarr group or array."""
-    return any(storage.exists(f"{url}/{name}") for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
 def _open(url: str) -> zarr.Array | zarr.Group:

@@ -16,21 +16,20 @@ import numcodecs
 import numpy as np
 
 from ...core import buffers
-from .container import Key
+from .container import ChunkedArray, Key
 
 _ABSENT = 2**64 - 1
 Index = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class DirectArray:
+class DirectArray(ChunkedArray):
     """An array of plain bytes under zstd, blosc or nothing. A file holds `per_file` chunks along each axis."""
 
     folder: str
     metadata_file: str
     prefix: str
     separator: str
-    chunks: Index
     per_file: Index | None
     dtype: np.dtype
     fill: Any
@@ -128,7 +127,7 @@ def direct(folder: str, metadata: dict[str, Any], dtype: np.dtype) -> DirectArra
         if metadata["filters"] or metadata["order"] != "C" or codec not in (None, "zstd", "blosc"):
             return None
         chunks, separator = tuple(metadata["chunks"]), metadata["dimension_separator"]
-        return DirectArray(folder, ".zarray", "", separator, chunks, None, dtype, fill, codec)
+        return DirectArray(chunks, folder, ".zarray", "", separator, None, dtype, fill, codec)
     codecs, keys = metadata["codecs"], metadata["chunk_key_encoding"]
     chunks, per_file = tuple(metadata["chunk_grid"]["configuration"]["chunk_shape"]), None
     if _names(codecs) == ["sharding_indexed"]:
@@ -146,7 +145,7 @@ def direct(folder: str, metadata: dict[str, Any], dtype: np.dtype) -> DirectArra
     separator = keys["configuration"]["separator"]
     prefix = f"c{separator}" if keys["name"] == "default" else ""
     codec = codecs[1]["name"] if codecs[1:] else None
-    return DirectArray(folder, "zarr.json", prefix, separator, chunks, per_file, dtype, fill, codec)
+    return DirectArray(chunks, folder, "zarr.json", prefix, separator, per_file, dtype, fill, codec)
 
 
 def _names(codecs: list[dict[str, Any]]) -> list[str]:

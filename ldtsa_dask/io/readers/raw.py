@@ -1,0 +1,118 @@
+"""Arrays stored as plain values, one after another: ENVI, .npy and contiguous HDF5."""
+
+from __future__ import annotations
+
+import gzip
+import math
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...core import buffers
+from ...errors import LdtsaError
+from ...parallel import plan
+from .. import storage
+from .container import Key
+
+#: A mapping holds a file descriptor, so only large windows stay mapped.
+_SMALLEST_VIEW = 4 << 20
+_PIECE = 16 << 20
+
+
+@dataclass(frozen=True)
+class RawArray:
+    """Values in C order from byte `offset` of a file, which may be gzipped as a whole."""
+
+    url: str
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    gzipped: bool = False
+
+    @property
+    def end(self) -> int:
+        return self.offset + math.prod(self.shape) * self.dtype.itemsize
+
+    def blocks(self, roles: tuple[str, ...]) -> tuple[int, ...]:
+        """Whole rows, since the system maps far more than a narrow window's part of each."""
+        sizes = dict(zip(roles, self.shape, strict=True))
+        # A gzip stream is decoded from its start for every read, so it is read as few times as may be.
+        rows = max(1, sizes["y"] * plan.BLOCK_BYTES // 2 // self.end) if self.gzipped else 1
+        return tuple(rows if role == "y" else size for role, size in zip(roles, self.shape, strict=True))
+
+    def check(self, size: int) -> None:
+        """Refuse a file that is too short."""
+        if size < self.end and not self.gzipped:
+            raise LdtsaError(
+                f"The data file is truncated: {storage.file_name(self.url)} has {size} bytes where its header "
+                f"needs {self.end} ({' x '.join(map(str, self.shape))} of {self.dtype.name}). Copy it again."
+            )
+
+    def read(self, key: Key) -> np.ndarray:
+        if self.gzipped or not storage.is_local(self.url):
+            return self._fetch(key)
+        # Touching a mapped page beyond the end of a file kills the process.
+        if (size := os.path.getsize(self.url)) < self.end:
+            raise OSError(f"it is truncated, with {size} of {self.end} bytes")
+        view = self._mapped()[key]
+        if view.nbytes >= _SMALLEST_VIEW and not self._sparse(key):
+            return view
+        out = buffers.empty(view.shape, self.dtype)
+        # Pages count as this process's memory until they are unmapped, so a narrow window goes in pieces.
+        step = max(1, _PIECE // (view.strides[1] * view.shape[1]))
+        for first in range(0, len(out), step):
+            out[first : first + step] = self._mapped()[key][first : first + step]
+        return out
+
+    def _sparse(self, key: Key) -> bool:
+        """Whether runs of wanted bytes are short and far apart."""
+        cut = max(
+            (axis for axis, part in enumerate(key) if 2 * (part.stop - part.start) < self.shape[axis]),
+            default=0,
+        )
+        run = (key[cut].stop - key[cut].start) * math.prod(self.shape[cut + 1 :]) * self.dtype.itemsize
+        return run < 1 << 17
+
+    def _mapped(self) -> np.ndarray:
+        return np.asarray(np.memmap(self.url, self.dtype, "r", self.offset, self.shape))
+
+    def _fetch(self, key: Key) -> np.ndarray:
+        """Read whole lines along the second axis, as one range of bytes for each step along the first."""
+        lead = next((axis for axis, size in enumerate(self.shape[:-2]) if size > 1), len(self.shape) - 2)
+        outer, inner, *rest = key[lead:]
+        length, *tail = self.shape[lead + 1 :]
+        line = math.prod(tail) * self.dtype.itemsize
+        count = outer.stop - outer.start
+        if 2 * (inner.stop - inner.start) >= length:
+            starts, size, held = [outer.start * length * line], count * length * line, inner
+        else:
+            starts = [(n * length + inner.start) * line for n in range(outer.start, outer.stop)]
+            size, held = (inner.stop - inner.start) * line, slice(None)
+        out = buffers.empty((len(starts), size), np.uint8)
+        self._fill(out, [self.offset + start for start in starts])
+        values = out.view(self.dtype).reshape(count, -1, *tail)[(slice(None), held, *rest)]
+        return values[(np.newaxis,) * lead]
+
+    def _fill(self, out: np.ndarray, starts: list[int]) -> None:
+        size = out.shape[1]
+        if self.gzipped:
+            with storage.open_binary(self.url) as file, gzip.open(file) as stream:
+                for row, start in zip(out, starts, strict=True):
+                    stream.seek(start)
+                    for first in range(0, size, _PIECE):
+                        _take(row[first : first + _PIECE], stream.read(min(_PIECE, size - first)))
+                stream.read(1)  # At the stream's end, this verifies its checksum.
+            return
+        fs, path = storage.locate(self.url)
+        parts = fs.cat_ranges([path] * len(starts), starts, [start + size for start in starts])
+        for row, part in zip(out, parts, strict=True):
+            if isinstance(part, Exception):
+                raise part
+            _take(row, part)
+
+
+def _take(row: np.ndarray, data: bytes) -> None:
+    if len(data) != len(row):
+        raise OSError(f"it is truncated: a read of {len(row)} bytes gave {len(data)}")
+    row[:] = np.frombuffer(data, np.uint8)
