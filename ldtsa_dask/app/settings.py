@@ -67,7 +67,10 @@ def load(path: str | os.PathLike, model_type: type[Model]) -> Model:
     except yaml.MarkedYAMLError as error:
         # Its own text would quote the line, which may hold a password.
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise LdtsaError(f"{path}{line}: not plain YAML: {error.problem}.") from None
+        problem = re.sub(
+            r"(alias|tag|handle) '.*", r"\1; put text that starts with * or ! in quotes", error.problem or ""
+        )
+        raise LdtsaError(f"{path}{line}: not plain YAML: {problem}.") from None
     except (yaml.YAMLError, ValueError):
         raise LdtsaError(f"{path} cannot be read as YAML text in UTF-8 or UTF-16.") from None
     if not isinstance(given, dict):

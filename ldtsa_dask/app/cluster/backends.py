@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import dask
 from distributed import Client, Security
 from distributed.deploy.spec import ProcessInterface
 
@@ -25,6 +26,8 @@ _EXTRAS = {
     "gateway": ("gateway", "dask_gateway"),
     "kubernetes": ("kubernetes", "dask_kubernetes"),
 }
+#: dask-gateway's closed clients print a traceback if they are collected before the interpreter ends.
+_GATEWAY_CLIENTS: list[object] = []
 
 
 def start(wanted: config.Config, stack: ExitStack) -> Client:
@@ -113,6 +116,12 @@ def job_queue(wanted: config.Slurm | config.Pbs) -> Any:
     options = wanted.options.model_dump(exclude_none=True)
     options.setdefault("processes", wanted.options.cores)
     options["security"] = wanted.options.security or None
+    # A worker otherwise serves HTTP on every interface.
+    options["worker_extra_args"] = [
+        "--no-dashboard",
+        "--dashboard-address=127.0.0.1:0",
+        *(dask.config.get(f"jobqueue.{wanted.kind}.worker-extra-args") or ()),
+    ]
     for key in {"log_directory", "shared_temp_directory"} & options.keys():
         options[key] = os.path.abspath(os.path.expanduser(os.path.expandvars(options[key])))
     return cluster_type(job_cls=Job, silence_logs=False, **options)
@@ -137,6 +146,7 @@ def _gateway(wanted: config.Gateway) -> Iterator[Any]:
     if given.username or given.password:
         auth = BasicAuth(given.username, given.password and given.password.get_secret_value())
     with Gateway(given.address, given.proxy_address, given.public_address, auth) as gateway:
+        _GATEWAY_CLIENTS.append(gateway)
         options = gateway.cluster_options()
         require_known(given.cluster_options, list(options), "option of this Gateway")
         options.update(given.cluster_options)
@@ -144,6 +154,7 @@ def _gateway(wanted: config.Gateway) -> Iterator[Any]:
         name = gateway.submit(options)
         try:
             with gateway.connect(name) as cluster:
+                _GATEWAY_CLIENTS.append(cluster)
                 cluster.scale(_first_size(wanted))
                 yield cluster
         finally:

@@ -7,7 +7,15 @@ from importlib import import_module
 
 gc.disable()
 try:
-    for name in (".app.cluster.local", ".parallel.gather"):
+    for name in (
+        ".app.cluster.local",
+        ".parallel.gather",
+        ".parallel.apply",
+        ".io.output",
+        ".io.scenes",
+        ".survey",
+        ".core.tuning",
+    ):
         import_module(name, "ldtsa_dask")
     import_module("distributed.versions").get_versions()
 finally:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from distributed import Client, Future, KilledWorker, WorkerPlugin
+from distributed import Client, Future, KilledWorker, Status, WorkerPlugin
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 
@@ -106,14 +107,15 @@ def _probes(topic: str) -> tuple[Callable[[], str | None], WorkerPlugin]:
 
     class Doorman(WorkerPlugin):
         async def setup(self, worker: Any) -> None:
-            import asyncio
-
-            if installed() != ours:
-                worker.log_event(topic, (f"Worker {worker.address}", installed()))
-                # A joining worker takes no task until this returns, and by then the run is cancelled.
-                # It is not ended, since it may be someone else's.
-                if not worker.periodic_callbacks["heartbeat"].is_running():
-                    await asyncio.sleep(30)
+            if installed() == ours:
+                return
+            worker.log_event(topic, (f"Worker {worker.address}", installed()))
+            if not worker.periodic_callbacks["heartbeat"].is_running():
+                # It is joining, and reads no task until this returns, by when the run is cancelled. Paused,
+                # it starts none before it reads that too. It is not ended, since it may be someone else's.
+                worker.status = Status.paused
+                await asyncio.sleep(5 * _POLL_SECONDS)
+                worker.loop.call_later(_POLL_SECONDS, setattr, worker, "status", Status.running)
 
     return installed, Doorman()
 
