@@ -62,7 +62,7 @@ def train(
         reducer._validate_params()
     with single_threaded():
         survey = Survey(scene, samples, levels, random_state)
-        choice = choose(survey.evidence, learner, random_state, levels, partial(each, "Choosing settings"))
+        choice = choose(survey.evidence, learner, levels, random_state, partial(each, "Choosing settings"))
         recipe, centre = choice.recipe, survey.evidence.centre
         # The components that users see are not smoothed, so their reducer is fitted to raw spectra.
         shown = _fit_reducer(survey, learner, samples.X, 0, {} if recipe.level else learner.changes(recipe))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,7 @@ from .projection import Blocks, Scaling, solve
 #: Smoothing commutes with these, so they can be fitted to smoothed spectra and run in the compiled kernel.
 LINEAR = (PCA, LinearDiscriminantAnalysis)
 #: At a level above 0, the raw ring's weight beside the smoothed neighbours'.
-_RAW_RING = 0.3
+_RAW_RING = 0.2
 
 Reduce = Callable[[np.ndarray], np.ndarray]
 
@@ -85,6 +86,8 @@ class Transformers:
         level *= is_linear
         if level not in self.fitted:
             X = self.tables[level].values[self.rows] + self.centre
+            # Folds often leave a class one sample, which is no fault of the user's.
+            warnings.filterwarnings("ignore", "Only one sample available", module="sklearn.covariance")
             self.fitted[level] = clone(self.reducer).fit(X, self.codes)
         fitted = self.fitted[level]
         if is_linear:

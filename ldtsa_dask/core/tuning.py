@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
@@ -19,6 +21,8 @@ from .reducers import LINEAR, Alignments, Transformers
 #: The default reducer's, where a recipe says no more.
 COMPONENTS = 24
 
+Run = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -30,7 +34,7 @@ class Recipe:
     shrinkage, ring_weight, n_components : of LDTSA, unless the user gave a reducer.
     flatten : each component is divided by its standard deviation to this power before it is classified.
     shape : of the built-in classifier.
-    doubt : added to the Brier score, over the root of the number of groups, so that chance picks no bold recipe.
+    doubt : a handicap, divided by the root of the number of groups, so that chance picks no bold recipe.
     """
 
     level: int
@@ -56,7 +60,7 @@ RECIPES = (
     Recipe(2, 0.03, 3, 0.25, Shape(3, 0.01, 0.5), doubt=0.4),
     Recipe(3, 1, 1, 0.25, Shape(1, 0.1, 0.5), doubt=0.3),
     Recipe(3, 0.003, 5, 0.4, Shape(3, 0.01, 0.5), doubt=0.4),
-    Recipe(4, 0.0003, 10, 0.5, Shape(1.5, 0.01, 0.3, 0.03), doubt=0.25, n_components=32),
+    Recipe(4, 0.0003, 10, 0.5, Shape(2, 0.01, 0.7, 0.15), doubt=0.25, n_components=32),
     Recipe(4, 0.0003, 10, 0.5, Shape(3, 0.005, 0.5, 0.03), doubt=0.25, n_components=32),
 )
 
@@ -71,11 +75,6 @@ class Evidence:
     groups: np.ndarray
     rows: np.ndarray
     cols: np.ndarray
-
-    def take(self, index: np.ndarray) -> Evidence:
-        tables = {level: table.take(index) for level, table in self.tables.items()}
-        columns = (column[index] for column in (self.codes, self.groups, self.rows, self.cols))
-        return Evidence(tables, self.centre, *columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,83 +122,114 @@ class Choice:
     accuracies: dict[int, float]
 
 
-def held_out(evidence: Evidence, learner: Learner, recipes: Sequence[Recipe], held: np.ndarray) -> np.ndarray:
-    """(recipe, pixel, class) probabilities of the `held` pixels, from fits to all the others."""
-    rows, tables = np.flatnonzero(~held), evidence.tables
-    codes, classes = evidence.codes[rows], evidence.codes.max() + 1
+class Trial(NamedTuple):
+    """Positions of some held-out pixels, and their (recipe, pixel, class) probabilities."""
+
+    index: np.ndarray
+    probabilities: np.ndarray
+
+
+def choose(
+    evidence: Evidence, learner: Learner, levels: Collection[int], seed: int, run: Run = map
+) -> Choice:
+    """The best recipe of some levels. `run` maps a function over the folds.
+
+    The built-in classifier is the judge even where the user's will be fitted, which keeps the time bounded.
+    """
+    recipes = [recipe for recipe in RECIPES if recipe.level in levels]
+    evidence = replace(evidence, groups=halved(evidence.codes, evidence.groups, evidence.rows, evidence.cols))
+    folds = folds_of(evidence.codes, evidence.groups, seed)
+    jobs = [(recipes, folds == fold) for fold in np.unique(folds[folds != NEVER])]
+    return _judge(evidence, recipes, run(partial(_trial, evidence, replace(learner, classifier=None)), jobs))
+
+
+def nested(
+    evidence: Evidence, learner: Learner, levels: Collection[int], seed: int, run: Run = map
+) -> tuple[np.ndarray, np.ndarray]:
+    """Positions and predicted classes of pixels, each from a choice and a fit that never saw its group.
+
+    A fit without two folds serves the choice for either, so five folds take ten inner fits, not twenty.
+    """
+    recipes = [recipe for recipe in RECIPES if recipe.level in levels]
+    folds = folds_of(evidence.codes, evidence.groups, seed)
+    outer = np.unique(folds[folds != NEVER])
+    pairs = list(combinations(outer, 2))
+    judge = partial(_trial, evidence, replace(learner, classifier=None))
+    inner = list(run(judge, [(recipes, np.isin(folds, pair)) for pair in pairs]))
+    jobs = []
+    for fold in outer:
+        trials = []
+        for pair, (index, probabilities) in zip(pairs, inner, strict=True):
+            if fold in pair:
+                others = folds[index] != fold
+                trials.append(Trial(index[others], probabilities[:, others]))
+        jobs.append(([_judge(evidence, recipes, trials).recipe], folds == fold))
+    index, probabilities = _joined(evidence, 1, run(partial(_trial, evidence, learner), jobs))
+    return index, probabilities[0].argmax(axis=1)
+
+
+def _trial(evidence: Evidence, learner: Learner, job: tuple[Sequence[Recipe], np.ndarray]) -> Trial:
+    """Fit recipes without the masked pixels, and score those of them whose class is left to learn."""
+    recipes, held = job
+    present = np.unique(evidence.codes[~held])
+    index = np.flatnonzero(held & np.isin(evidence.codes, present))
+    probabilities = np.zeros((len(recipes), len(index), evidence.codes.max() + 1), np.float32)
+    if len(present) > 1 and len(index):
+        # A user's estimator may need more samples than a fold leaves. The final fit reports real faults.
+        with suppress(ValueError):
+            probabilities[..., present] = list(
+                _predict(evidence, learner, recipes, np.flatnonzero(~held), index)
+            )
+            return Trial(index, probabilities)
+    return Trial(index[:0], probabilities[:, :0])
+
+
+def _predict(
+    evidence: Evidence, learner: Learner, recipes: Sequence[Recipe], train: np.ndarray, test: np.ndarray
+) -> Iterator[np.ndarray]:
+    tables, codes = evidence.tables, np.unique(evidence.codes[train], return_inverse=True)[1]
     reducers = (
-        Alignments(learner.reducer, tables, rows, codes)
+        Alignments(learner.reducer, tables, train, codes)
         if isinstance(learner.reducer, dict)
-        else Transformers(learner.reducer, evidence.centre, tables, rows, codes)
+        else Transformers(learner.reducer, evidence.centre, tables, train, codes)
     )
     reduced: dict[tuple[Any, ...], Table] = {}
-    results = []
     for recipe in recipes:
         changes = learner.changes(recipe)
         if (key := (recipe.level, *changes.values())) not in reduced:
             reduced[key] = tables[recipe.level].mapped(reducers(recipe.level, changes))
-        table = reduced[key].mapped(partial(np.multiply, learner.scales(reduced[key].values[rows], recipe)))
-        fitted = learner.fit_classifier(table.take(rows), codes, recipe)
+        table = reduced[key].mapped(partial(np.multiply, learner.scales(reduced[key].values[train], recipe)))
+        fitted = learner.fit_classifier(table.take(train), codes, recipe)
         # With context, probabilities are smoothed too: the mean over a sample of their sources stands in.
-        seen = table.neighbours[held] if recipe.level else table.values[held, None]
+        seen = table.neighbours[test] if recipe.level else table.values[test, None]
         Z = seen.reshape(-1, seen.shape[2]).astype(np.float64)
-        found = (
-            fitted.predict_proba(Z)
-            if hasattr(fitted, "predict_proba")
-            else np.eye(classes)[fitted.predict(Z)]
-        )
-        results.append(found.reshape(*seen.shape[:2], classes).mean(axis=1))
-    return np.array(results)
+        if hasattr(fitted, "predict_proba"):
+            found = fitted.predict_proba(Z)
+        else:
+            found = fitted.predict(Z)[:, None] == np.arange(codes.max() + 1)
+        yield found.reshape(*seen.shape[:2], -1).mean(axis=1)
 
 
-def choose(
-    evidence: Evidence,
-    learner: Learner,
-    seed: int,
-    levels: Iterable[int],
-    run: Callable[..., Iterable[Any]] = map,
-) -> Choice:
-    """Try every recipe of some levels. `run` maps a function over the folds.
+def _joined(evidence: Evidence, recipes: int, trials: Iterable[Trial]) -> Trial:
+    empty = Trial(np.empty(0, int), np.empty((recipes, 0, evidence.codes.max() + 1)))
+    indexes, probabilities = zip(empty, *trials, strict=True)
+    return Trial(np.concatenate(indexes), np.concatenate(probabilities, axis=1))
 
-    The built-in classifier is the judge even where the user's will be fitted, which keeps the time bounded.
-    """
-    recipes = [recipe for recipe in RECIPES if recipe.level in set(levels)]
-    groups = halved(evidence.codes, evidence.groups, evidence.rows, evidence.cols)
-    folds = folds_of(evidence.codes, groups, seed)
-    masks = [folds == fold for fold in np.unique(folds[folds != NEVER])]
-    results = run(partial(_attempt, evidence, replace(learner, classifier=None), recipes), masks)
-    done = [
-        (np.flatnonzero(mask), found) for mask, found in zip(masks, results, strict=True) if found is not None
-    ]
-    if not done:
+
+def _judge(evidence: Evidence, recipes: Sequence[Recipe], trials: Iterable[Trial]) -> Choice:
+    """The recipe with the lowest Brier score once calibrated, which is far steadier than accuracy."""
+    index, probabilities = _joined(evidence, len(recipes), trials)
+    if not len(index):
         return Choice(recipes[0], 1.0, {})
-    scored = np.concatenate([index for index, _ in done])
-    probabilities = np.concatenate([found for _, found in done], axis=1)
-    return _judge(recipes, probabilities, evidence.codes[scored], groups[scored])
-
-
-def _attempt(
-    evidence: Evidence, learner: Learner, recipes: Sequence[Recipe], held: np.ndarray
-) -> np.ndarray | None:
-    try:
-        return held_out(evidence, learner, recipes, held)
-    except ValueError:
-        # A reducer may need more samples than a fold leaves. One that cannot fit at all fails the final fit.
-        return None
-
-
-def _judge(
-    recipes: Sequence[Recipe], probabilities: np.ndarray, codes: np.ndarray, groups: np.ndarray
-) -> Choice:
-    sharpness = [fit_sharpness(found, codes) for found in probabilities]
+    codes, groups = evidence.codes[index], len(np.unique(evidence.groups[index]))
     truth = codes[:, None] == np.arange(probabilities.shape[2])
-    losses = np.array(
-        [((sharpened(*pair) - truth) ** 2).sum(axis=1) for pair in zip(probabilities, sharpness, strict=True)]
-    )
-    merits = losses.mean(axis=1) + np.array([recipe.doubt for recipe in recipes]) / np.sqrt(
-        len(np.unique(groups))
-    )
-    ranking = np.argsort(merits, kind="stable")
-    right = (probabilities.argmax(axis=2) == codes).mean(axis=1)
-    accuracies = {recipes[n].level: float(right[n]) for n in ranking[::-1]}
-    return Choice(recipes[ranking[0]], sharpness[ranking[0]], dict(sorted(accuracies.items())))
+    choices = []
+    for recipe, found in zip(recipes, probabilities, strict=True):
+        sharpness = fit_sharpness(found, codes)
+        loss = ((sharpened(found, sharpness) - truth) ** 2).sum(axis=1).mean() + recipe.doubt / np.sqrt(
+            groups
+        )
+        choices.append((loss, recipe, sharpness, float(np.mean(found.argmax(axis=1) == codes))))
+    choices.sort(key=lambda choice: choice[0])
+    accuracies = {recipe.level: accuracy for _, recipe, _, accuracy in reversed(choices)}
+    return Choice(choices[0][1], choices[0][2], dict(sorted(accuracies.items())))
