@@ -1,0 +1,107 @@
+"""Open labels: rasters of class codes, and points, lines or polygons with a class each."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from rasterio.crs import CRS
+from rasterio.errors import CRSError
+
+from ...errors import LdtsaError, redact
+from ...parallel.lazy import raster_of
+from ...scene.arrays import grid_of
+from .base import Labels
+from .layers import as_layer
+from .raster import RasterLabels
+
+__all__ = ["Labels", "open_labels"]
+
+_TABLES = {".csv", ".tsv", ".txt"}
+_VECTORS = {".gpkg", ".shp", ".zip", ".geojson", ".json", ".geojsonl", ".fgb", ".kml", ".gml"}
+
+
+def open_labels(
+    source: Any,
+    *,
+    column: str | None = None,
+    layer: str | None = None,
+    crs: Any = None,
+    variable: str | None = None,
+) -> Labels:
+    """Open training or reference labels. A raster stays lazy.
+
+    Parameters
+    ----------
+    source : path, URL, DataArray, array of shape (y, x), GeoDataFrame, DataFrame or Labels
+        A raster of class codes, in which 0 is unlabelled unless it declares another nodata value;
+        a GeoPackage, Shapefile (also zipped) or GeoJSON file; or a CSV table of points.
+    column : str, optional
+        The attribute that holds the classes, as names or whole numbers. Needed if several could.
+    layer : str, optional
+        The layer of a GeoPackage or archive that has several.
+    crs : optional
+        The CRS that the coordinates are really in, in place of what the file says.
+    variable : str, optional
+        The array in a MATLAB, netCDF, HDF5 or zarr file that has several.
+
+    Returns
+    -------
+    Labels
+        For `sample`, `split_labels`, `assess` and `SceneClassifier.fit`.
+    """
+    if isinstance(source, Labels):
+        return source
+    try:
+        crs = None if crs is None else CRS.from_user_input(crs)
+    except (CRSError, ValueError) as error:
+        raise LdtsaError(f"Unknown CRS {crs!r}. Give a code such as EPSG:32633, or WKT.") from error
+    urls: tuple[str, ...] = ()
+    suffix = ""
+    if isinstance(source, str | os.PathLike):
+        from ..storage import absolute
+
+        urls = (absolute(source),)
+        suffix = PurePosixPath(redact(urls[0])).suffix.lower()
+    if suffix in (".xlsx", ".xls", ".ods"):
+        raise LdtsaError(f"{redact(source)} is a workbook. Save the sheet of points as CSV (UTF-8).")
+    if suffix in (".dbf", ".shx", ".prj"):
+        raise LdtsaError(f"{redact(source)} is only one part of a Shapefile. Give the .shp file.")
+    if isinstance(source, pd.DataFrame) or suffix in _TABLES | _VECTORS:
+        _refuse("Points and polygons have", variable=variable)
+        if suffix in _VECTORS or hasattr(source, "active_geometry_name"):
+            from .vector import from_features, read_features
+
+            frame, urls = read_features(urls[0], layer) if urls else (source, urls)
+            return replace(from_features(frame, column, crs), urls=urls)
+        from .table import from_table, read_table
+
+        _refuse("A table has", layer=layer)
+        return replace(from_table(read_table(urls[0]) if urls else source, column, crs), urls=urls)
+    _refuse("A label raster has", column=column, layer=layer)
+    array, nodata, legend = as_layer(source, variable)
+    grid = grid_of(array)
+    if nodata is not None and array.dtype.kind != "f" and not _fits(nodata, array.dtype):
+        nodata = None
+    return RasterLabels(
+        layer=array,
+        grid=replace(grid, crs=crs or grid.crs),
+        nodata=nodata or 0,
+        legend=legend,
+        urls=tuple(dict.fromkeys((*urls, *raster_of(array).urls))) if array.chunks else urls,
+    )
+
+
+def _fits(value: float, dtype: np.dtype) -> bool:
+    """Whether an integer raster can hold a value; a nodata value that it cannot hold marks nothing."""
+    return dtype.kind != "b" and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max and value == int(value)
+
+
+def _refuse(subject: str, **options: str | None) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise LdtsaError(f"{subject} no {name} to choose, but {name}={value!r} was given. Leave it out.")
