@@ -57,10 +57,11 @@ def open_scene(
             raise LdtsaError("crs= and resolution= apply to files. Warp an xarray object before passing it.")
         scene = as_scene(source, variable)  # type: ignore[arg-type]
         return scene.chunk(band=-1, y=size[0], x=size[1]) if size else scene
-    paths = [source] if isinstance(source, str | os.PathLike) else list(source)
+    paths: list[Any] = [source] if isinstance(source, str | os.PathLike) else list(source)
     if strange := [path for path in paths if not isinstance(path, str | os.PathLike)]:
         raise LdtsaError(
-            f"A list of scenes holds paths or URLs, not {type(strange[0]).__name__}. Merge xarray objects first."
+            f"A list of scenes holds paths or URLs, not {type(strange[0]).__name__}. "
+            "Merge xarray objects first."
         )
     return lazy_scene(open_files(paths, variable, crs, resolution), size)
 

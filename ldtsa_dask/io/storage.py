@@ -10,15 +10,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
-from typing import IO, TYPE_CHECKING, Any, TypeVar
+from typing import IO, Any, TypeVar
 from urllib.parse import urlsplit
 
 import fsspec
+import rasterio
+import rasterio.session
 
 from ..errors import LdtsaError, ReadError, redact
-
-if TYPE_CHECKING:
-    import rasterio
 
 Result = TypeVar("Result")
 
@@ -176,24 +175,30 @@ def _aws_credentials(profile: str | None, environment: tuple) -> Any:
     return botocore.session.Session(profile=profile).get_credentials()
 
 
+class _Access(rasterio.session.DummySession):
+    """rasterio takes credentials only through a session."""
+
+    def __init__(self, options: dict[str, str]) -> None:
+        super().__init__()
+        self.options = options
+
+    def get_credential_options(self) -> dict[str, str]:
+        return self.options
+
+
 @contextmanager
 def open_raster(url: str, driver: str | None = None, **settings: Any) -> Iterator[rasterio.DatasetReader]:
     """A path or URL opened by GDAL, with GDAL's settings made in this very thread."""
-    import rasterio
-    from rasterio.session import DummySession
-
     # Listing the folder on every open would make a mosaic's cost quadratic in its files.
     settings = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"} | settings
-    access, session = gdal_access(url), DummySession()
+    access = gdal_access(url)
     with ExitStack() as stack:
         if access is None:
             stack.enter_context(_opener_lock)
+            stack.enter_context(rasterio.Env(session=_Access({}), **settings))
             opener, path = locate(url)
-        else:
-            # rasterio takes credentials only through a session.
-            opener, (path, session.credentials) = None, access
-        stack.enter_context(rasterio.Env(session=session, **settings))
-        if opener is None:
-            yield stack.enter_context(rasterio.DatasetReader(path, driver=driver and [driver], sharing=False))
-        else:
             yield stack.enter_context(rasterio.open(path, driver=driver, opener=opener))
+        else:
+            path, options = access
+            stack.enter_context(rasterio.Env(session=_Access(options), **settings))
+            yield stack.enter_context(rasterio.DatasetReader(path, driver=driver and [driver], sharing=False))

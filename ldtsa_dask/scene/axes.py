@@ -14,8 +14,8 @@ from .spectral import WAVELENGTH
 Variables = str | Sequence[str] | None
 
 _NAMES = {
-    "x": r"x|lon|long|longitude|easting|cols?|columns?|samples?|pixels_per_line|crosstrack|projection_x_coordinate|xdim.*",
-    "y": r"y|lat|latitude|northing|rows?|(number_of_)?lines?|downtrack|projection_y_coordinate|ydim.*",
+    "x": r"x|lon(g|gitude)?|easting|col(umn)?s?|samples?|pixels_per_line|crosstrack|projection_x_\w+|xdim.*",
+    "y": r"y|lat|latitude|northing|rows?|(number_of_)?lines?|downtrack|projection_y_\w+|ydim.*",
     "band": rf"(number_of_)?bands?|channels?|spectral|variable|component|{WAVELENGTH.pattern}",
     "time": r"t|times?|dates?|datetime|day|month|year|valid_time",
 }
@@ -85,8 +85,8 @@ def _band_axis(shape: list[int]) -> int:
     if short < min(middle, long) and (short <= _FEWEST_PIXELS or long > _MOST_BANDS):
         return 0 if first == short else 2
     raise LdtsaError(
-        f"An array of {first} x {middle} x {last} without dimension names could have its bands first or last. "
-        "Name them, as in xarray.DataArray(cube, dims=('y', 'x', 'band')), and pass or save that."
+        f"An array of {first} x {middle} x {last} without dimension names could have its bands first or "
+        "last. Name them, as in xarray.DataArray(cube, dims=('y', 'x', 'band')), and pass or save that."
     )
 
 

@@ -83,7 +83,7 @@ def bands_of(scene: xr.DataArray) -> Bands:
     def listed(name: str, values: Sequence[Any]) -> list[Any] | None:
         # rioxarray lists a file's bands in attributes, which do not follow a selection. Band numbers do.
         if index.dtype.kind in "iu" and index.min() >= 1 and index.max() <= len(values):
-            return [values[n - 1] for n in index]
+            return [values[n - 1] for n in index.tolist()]
         if len(values) in (0, count) or name == "long_name":
             return list(values) if len(values) == count else None
         raise LdtsaError(

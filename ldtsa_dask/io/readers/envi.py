@@ -67,8 +67,8 @@ def _data_beside(header: str) -> str:
     found = [suffix for suffix in distinct if suffix.lower() != ".tif"] or distinct
     if not found:
         raise LdtsaError(
-            f"The header has no data file beside it; expected {stem} alone or with {listing(DATA_SUFFIXES[1:], 5)}. "
-            "Put it there, or give the data file's path."
+            f"The header has no data file beside it; expected {stem} alone or with .img, .dat, .bsq or "
+            "the like. Put it there, or give the data file's path."
         )
     if len(found) > 1:
         raise LdtsaError(
@@ -230,6 +230,6 @@ def grid_from(entries: dict[str, str], height: int, width: int) -> Grid:
 
 def _legend(header: Header) -> dict[str, Any]:
     names, lookup = dict(enumerate(header.words("class names"))), header.numbers("class lookup")
-    triples = [] if lookup is None else lookup[: len(lookup) // 3 * 3].astype(np.uint8).reshape(-1, 3)
+    triples: Any = [] if lookup is None else lookup[: len(lookup) // 3 * 3].astype(np.uint8).reshape(-1, 3)
     colours = {code: "#" + rgb.tobytes().hex() for code, rgb in enumerate(triples)}
     return legend_attrs(Legend.of(names or colours, names, colours)) if names or colours else {}

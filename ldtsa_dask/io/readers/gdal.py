@@ -37,12 +37,21 @@ warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarni
 
 @dataclass(kw_only=True, eq=False)
 class GdalSource(Source):
-    """`indexes` are GDAL's band numbers. `mask` is an alpha band's number, "dataset", "band" or None."""
+    """A raster that is opened anew for each read, which also frees its blocks from GDAL's cache.
+
+    Attributes
+    ----------
+    indexes : GDAL's numbers of the bands.
+    mask : an alpha band's number, "dataset", "band" or None.
+    direct : whether it is a local TIFF of uncompressed tiles of whole pixels, which need no cache or
+        reordering. Strips are left out, since GDAL's direct reading takes a truncated one for data.
+    """
 
     name: str
     driver: str
     indexes: range | tuple[int, ...]
     mask: int | str | None
+    direct: bool
 
     def read(self, window: Window, bands: slice = slice(None)) -> np.ndarray:
         return storage.retried(self.urls[0], lambda: self._read(window, bands))
@@ -55,7 +64,11 @@ class GdalSource(Source):
         settings: dict[str, Any] = {"GDAL_CACHEMAX": _CACHE_BYTES + 2 * block_bytes}
         if self.driver == "GTiff" and self.mask is None:
             settings["GDAL_DISABLE_READDIR_ON_OPEN"] = "EMPTY_DIR"  # sidecars hold no pixels
-        out = buffers.empty((len(indexes), *window.shape), self.dtype)
+        if self.direct:
+            settings["GTIFF_DIRECT_IO"] = "YES"
+            out = buffers.empty((*window.shape, len(indexes)), self.dtype).transpose(2, 0, 1)
+        else:
+            out = buffers.empty((len(indexes), *window.shape), self.dtype)
         with storage.open_raster(self.name, self.driver, **settings) as dataset:
             if dataset.shape != self.grid.shape:
                 raise OSError("it was replaced by a file of another size after it was opened")
@@ -83,8 +96,13 @@ def open_gdal(url: str, variable: Variables = None, layer: bool = False) -> Sour
     except rasterio.RasterioIOError as error:
         if "not recognized as" not in str(error):
             raise
+        # GDAL says the same of a file that it cannot fetch.
+        with storage.open_binary(url) as file:
+            if file.read(2) in (b"II", b"MM"):
+                raise OSError("it is a TIFF, but GDAL could not fetch or parse its header") from None
         raise LdtsaError(
-            "It is no raster that GDAL knows, nor ENVI with its .hdr beside it, zarr, netCDF, HDF5, MATLAB or NumPy."
+            "It is no raster that GDAL knows, nor ENVI with its .hdr beside it, "
+            "nor zarr, netCDF, HDF5, MATLAB or NumPy."
         ) from None
     matches = [name for name in names if variable is None or name.endswith(f":{variable}")]
     if len(matches) != 1:
@@ -127,7 +145,7 @@ def _describe(dataset: rasterio.DatasetReader, url: str, name: str, layer: bool)
         nodata,
         [float(band.get("bbl", 1)) != 0 for band in tags],
     )
-    grid = Grid(*dataset.shape, dataset.transform, dataset.crs or None)
+    grid = Grid(dataset.height, dataset.width, dataset.transform, dataset.crs or None)
     urls = [url]
     if storage.is_local(url) and (dataset.driver != "GTiff" or mask):
         urls += [file for file in dataset.files if file != url and storage.exists(file)]
@@ -144,6 +162,11 @@ def _describe(dataset: rasterio.DatasetReader, url: str, name: str, layer: bool)
         driver=dataset.driver,
         indexes=range(1, len(indexes) + 1) if indexes[-1] == len(indexes) else tuple(indexes),
         mask=mask,
+        direct=dataset.driver == "GTiff"
+        and dataset.interleaving == Interleaving.pixel
+        and dataset.block_shapes[0][1] != dataset.width
+        and not (dataset.compression or mask)
+        and storage.is_local(url),
     )
 
 

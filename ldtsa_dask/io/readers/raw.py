@@ -45,8 +45,9 @@ class RawArray:
         """Refuse a file that is too short."""
         if size < self.end and not self.gzipped:
             raise LdtsaError(
-                f"The data file is truncated: {storage.file_name(self.url)} has {size} bytes where its header "
-                f"needs {self.end} ({' x '.join(map(str, self.shape))} of {self.dtype.name}). Copy it again."
+                f"The data file is truncated: {storage.file_name(self.url)} has {size} bytes where its "
+                f"header needs {self.end} ({' x '.join(map(str, self.shape))} of {self.dtype.name}). "
+                "Copy it again."
             )
 
     def read(self, key: Key) -> np.ndarray:

@@ -24,7 +24,7 @@ Index = tuple[int, ...]
 
 @dataclass(frozen=True)
 class DirectArray(ChunkedArray):
-    """An array of plain bytes under zstd, blosc or nothing. A file holds `per_file` chunks along each axis."""
+    """Plain bytes under zstd, blosc or nothing. A shard holds `per_file` chunks along each axis."""
 
     folder: str
     metadata_file: str

@@ -1,0 +1,167 @@
+import numpy as np
+import pytest
+import rasterio
+from affine import Affine
+
+from ldtsa_dask.errors import LdtsaError, ReadError
+from ldtsa_dask.grid import Grid
+from ldtsa_dask.io.scenes import open_layer, open_scene
+from ldtsa_dask.scene.arrays import bands_of, grid_of, legend_of
+from tests.files import cube, geotiff, physical
+from tests.scenes import ORIGIN, UTM
+
+VALUES = cube(5, 40, 50)
+TILES = {"tiled": True, "blockxsize": 16, "blockysize": 16}
+LAYOUTS = [
+    layout | {"interleave": interleave} | compression
+    for layout in ({}, TILES)
+    for interleave in ("pixel", "band")
+    for compression in ({}, {"compress": "deflate"})
+]
+
+
+@pytest.mark.parametrize("options", [*LAYOUTS, {"endianness": "big"}])
+def test_every_layout_gives_the_stored_values(tmp_path, options, no_compute):
+    path = geotiff(
+        tmp_path / "a.tif", VALUES, nodata=-1, scale=0.5, wavelengths=[0.5, 0.6, 0.7, 0.8, 0.9], **options
+    )
+    with no_compute():
+        scene = open_scene(path, chunks=(17, 23))
+    assert scene.data.chunksize == (5, 17, 23) and grid_of(scene) == Grid(40, 50, ORIGIN, UTM)
+    assert scene.attrs == {"scale_factor": 0.5, "_FillValue": -1}
+    assert scene["wavelength"].values.tolist() == [500, 600, 700, 800, 900]
+    np.testing.assert_array_equal(scene.values, VALUES, strict=True)
+
+
+@pytest.mark.parametrize("options", LAYOUTS)
+def test_a_truncated_file_is_an_error(tmp_path, options, monkeypatch):
+    monkeypatch.setattr("ldtsa_dask.io.storage.RETRY_WAITS", ())
+    path = geotiff(tmp_path / "a.tif", VALUES, **options)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(ReadError, match=r"a\.tif"):
+        open_scene(path).compute()
+
+
+def test_blocks_never_written_are_nodata(tmp_path):
+    values = VALUES.copy()
+    values[:, :32] = -1
+    path = geotiff(tmp_path / "a.tif", values, nodata=-1, sparse_ok=True, **TILES)
+    np.testing.assert_array_equal(open_scene(path), values)
+
+
+@pytest.mark.parametrize("internal", [True, False])
+@pytest.mark.parametrize(
+    ("dtype", "nodata", "read"), [("u1", None, "i2"), ("f4", None, "f4"), ("u1", 255, "u1")]
+)
+def test_a_mask_becomes_fill(tmp_path, internal, dtype, nodata, read):
+    values, valid = VALUES[:3].astype(dtype), VALUES[4] > 50
+    path = geotiff(tmp_path / "a.tif", values, nodata=nodata)
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=internal), rasterio.open(path, "r+") as file:
+        file.write_mask(valid)
+    scene = open_scene(path, chunks=32)
+    assert scene.dtype == read
+    np.testing.assert_array_equal(physical(scene), np.where(valid, values, np.nan))
+
+
+def test_alpha_masks_and_is_no_band(tmp_path):
+    values, valid = VALUES[:4].astype("u1"), VALUES[4] > 50
+    values[3] = 255 * valid
+    scene = open_scene(geotiff(tmp_path / "a.tif", values))
+    np.testing.assert_array_equal(physical(scene), np.where(valid, values[:3], np.nan))
+
+
+def test_infrared_that_gdal_took_for_alpha_is_kept(tmp_path):
+    path = geotiff(tmp_path / "a.tif", VALUES[:4].astype("u1"))
+    with rasterio.open(path) as file:
+        assert file.colorinterp[3].name == "alpha"
+    np.testing.assert_array_equal(open_scene(path), VALUES[:4])
+
+
+def test_each_band_of_a_vrt_has_its_own_dtype_and_nodata(tmp_path):
+    source = geotiff(tmp_path / "a.tif", VALUES)
+    bands = "".join(
+        f'<VRTRasterBand dataType="{kind}" band="{n}"><NoDataValue>{n}</NoDataValue><SimpleSource>'
+        f"<SourceFilename>{source}</SourceFilename><SourceBand>{n}</SourceBand></SimpleSource></VRTRasterBand>"
+        for n, kind in ((1, "Int16"), (2, "Float32"))
+    )
+    (tmp_path / "a.vrt").write_text(f'<VRTDataset rasterXSize="50" rasterYSize="40">{bands}</VRTDataset>')
+    scene = open_scene(tmp_path / "a.vrt")
+    expected = np.where(VALUES[:2] == [[[1]], [[2]]], np.nan, VALUES[:2])
+    np.testing.assert_array_equal(physical(scene), expected)
+    geotiff(source, VALUES + 1)
+    assert open_scene(tmp_path / "a.vrt").data.name != scene.data.name
+    source.unlink()
+    with pytest.raises(ReadError, match=r"a\.tif"):
+        scene.compute()
+
+
+def test_a_zero_in_one_band_is_a_measurement(tmp_path):
+    values = VALUES.copy()
+    values[:, 0, 0] = values[2, 1, 1] = 0
+    missing = np.isnan(physical(open_scene(geotiff(tmp_path / "a.tif", values, nodata=0))))
+    assert missing[:, 0, 0].all() and missing.sum() == 5
+
+
+@pytest.mark.parametrize(
+    ("names", "labels", "wavelengths"),
+    [
+        (["red", "nir"], ("red", "nir"), None),
+        (["Band 1", "Band 2"], (1, 2), None),
+        (["band 1 (418.2 Nanometers)", "band 2 (424 Nanometers)"], (1, 2), [418.2, 424]),
+    ],
+)
+def test_band_descriptions(tmp_path, names, labels, wavelengths):
+    bands = bands_of(open_scene(geotiff(tmp_path / "a.tif", VALUES[:2], names=names)))
+    assert bands.labels == labels
+    np.testing.assert_equal(bands.wavelengths, wavelengths)
+
+
+def test_a_rotated_grid_is_kept(tmp_path):
+    rotated = ORIGIN @ Affine.rotation(-40)
+    assert grid_of(open_scene(geotiff(tmp_path / "a.tif", VALUES, rotated))).transform == rotated
+
+
+def test_a_container_lists_its_rasters(tmp_path):
+    path = tmp_path / "a.gpkg"
+    for n, name in enumerate(("spring", "autumn")):
+        geotiff(path, VALUES[n, None], driver="GPKG", raster_table=name, append_subdataset=bool(n))
+    with pytest.raises(LdtsaError, match="spring.*autumn.*variable=|autumn.*spring.*variable="):
+        open_scene(path)
+    np.testing.assert_array_equal(open_scene(path, variable="autumn"), VALUES[1:2])
+
+
+@pytest.mark.parametrize(
+    "sidecar",
+    [
+        "<CategoryNames><Category/><Category>Forêt</Category><Category>open water</Category></CategoryNames>",
+        '<GDALRasterAttributeTable><FieldDefn index="0"><Name>Value</Name><Type>0</Type><Usage>0</Usage>'
+        '</FieldDefn><FieldDefn index="1"><Name>Cover</Name><Type>2</Type><Usage>0</Usage></FieldDefn>'
+        '<Row index="0"><F>2</F><F>open water</F></Row><Row index="1"><F>1</F><F>Forêt</F></Row>'
+        "</GDALRasterAttributeTable>",
+    ],
+)
+def test_a_layer_has_its_names_colours_and_nodata(tmp_path, sidecar):
+    codes = (VALUES[:1] % 3).astype("u1")
+    path = geotiff(tmp_path / "a.tif", codes, nodata=255)
+    with rasterio.open(path, "r+") as file:
+        file.write_colormap(1, {1: (0, 128, 0), 2: (0, 0, 255)})
+    text = f'<PAMDataset><PAMRasterBand band="1">{sidecar}</PAMRasterBand></PAMDataset>'
+    (tmp_path / "a.tif.aux.xml").write_text(text, encoding="utf-8")
+    layer = open_layer(path)
+    assert legend_of(layer).name_of == {1: "Forêt", 2: "open water"} and layer.attrs["nodata"] == 255
+    assert legend_of(layer).colours == ("#008000", "#0000ff")
+    np.testing.assert_array_equal(layer.values, codes[0], strict=True)
+
+
+def test_refusals(tmp_path):
+    with pytest.raises(LdtsaError, match="5 bands; expected one"):
+        open_layer(geotiff(tmp_path / "a.tif", VALUES))
+    with pytest.raises(LdtsaError, match="complex64"):
+        open_scene(geotiff(tmp_path / "c.tif", VALUES.astype("complex64")))
+    (tmp_path / "b.dat").write_bytes(b"no header describes this")
+    with pytest.raises(LdtsaError, match=r"b\.dat.*\.hdr beside it"):
+        open_scene(tmp_path / "b.dat")
+    with pytest.raises(FileNotFoundError, match=r"absent\.tif"):
+        open_scene(tmp_path / "absent.tif")
+    with pytest.raises(LdtsaError, match="chunks is 0"):
+        open_scene(tmp_path / "a.tif", chunks=0)
