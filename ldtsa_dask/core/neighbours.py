@@ -235,7 +235,7 @@ def _search(
     for panel in visits:
         base = panel * depth * WIDTH
         for q in range(0, len(queries), 4):
-            a = b = c = d = splat(0.0)
+            a = b = c = d = splat(0.0)  # type: ignore[call-arg, var-annotated]
             done, near = 0, True
             for stage in range(len(stops)):
                 for axis in range(np.uintp(done), np.uintp(stops[stage])):
