@@ -250,6 +250,7 @@ def _table(draw: _Draw, pool: Pool, labels: Labels) -> Samples:
         legend=legend.only(used),
         band_index=usable,
         summary=summary,
+        grid=grid_of(draw.scene),
     )
 
 

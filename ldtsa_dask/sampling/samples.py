@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..core.legend import Legend
 from ..errors import listing
+from ..grid import Grid
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,7 @@ class Samples:
     band_index : ndarray of shape (usable bands,)
         The positions of X's columns among the scene's bands.
     summary : what became of the labels; `take` leaves it as it is.
+    grid : the scene's, on which `rows` and `cols` count.
     """
 
     X: np.ndarray
@@ -109,6 +111,7 @@ class Samples:
     legend: Legend
     band_index: np.ndarray
     summary: Summary
+    grid: Grid
 
     def __len__(self) -> int:
         return len(self.y)

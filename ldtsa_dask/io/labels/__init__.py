@@ -15,6 +15,7 @@ from rasterio.errors import CRSError
 from ...errors import LdtsaError, redact
 from ...parallel.lazy import raster_of
 from ...scene.arrays import grid_of
+from ..storage import absolute, file_name
 from .base import Labels
 from .layers import as_layer
 from .raster import RasterLabels
@@ -63,10 +64,8 @@ def open_labels(
     urls: tuple[str, ...] = ()
     suffix = ""
     if isinstance(source, str | os.PathLike):
-        from ..storage import absolute
-
         urls = (absolute(source),)
-        suffix = PurePosixPath(redact(urls[0])).suffix.lower()
+        suffix = PurePosixPath(file_name(urls[0])).suffix.lower()
     if suffix in (".xlsx", ".xls", ".ods"):
         raise LdtsaError(f"{redact(source)} is a workbook. Save the sheet of points as CSV (UTF-8).")
     if suffix in (".dbf", ".shx", ".prj"):

@@ -46,6 +46,11 @@ class Labels(ABC):
     skipped: int = 0
     single_group: tuple[str, ...] = ()
 
+    @property
+    def has_polygons(self) -> bool:
+        """Whether any label is a polygon or line."""
+        return False
+
     def legend_for(self, codes: Iterable[int]) -> Legend:
         """The legend of some classes."""
         return self.legend.only(codes) if self.legend else Legend.of(codes)
