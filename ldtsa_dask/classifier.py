@@ -17,7 +17,8 @@ from sklearn.utils.validation import check_is_fitted
 from .core.bands import Bands
 from .core.legend import Legend
 from .core.mapper import OUTPUTS, Mapper, scratch_bytes
-from .core.neighbourhoods import CHANNELS, LEVELS
+from .core.neighbourhoods import GUIDE_CHANNELS, LEVELS
+from .core.tuning import RECIPES
 from .errors import LdtsaError, listing
 from .estimator import LDTSA
 from .io import model_file
@@ -92,10 +93,7 @@ class SceneClassifier(BaseEstimator):
         self.samples_: Samples | None = samples
         self.summary_ = samples.summary
         self.fingerprint_ = model_file.fingerprint(self.model_)
-        grid = grid_of(scene)
-        self._training_pixels = encode_training(
-            *grid.to_map(samples.rows + 0.5, samples.cols + 0.5), grid.crs
-        )
+        self._training_pixels = encode_training(samples.rows, samples.cols, samples.grid)
         self._inputs = (*urls_of(scene), *labels.urls)
         return self
 
@@ -113,7 +111,8 @@ class SceneClassifier(BaseEstimator):
         work = TileWork({"scene": raster_of(open_scene(scene))})
         depth = min(work.rasters["scene"].depth, getattr(self.reducer, "n_components", None) or COMPONENTS)
         halo = max((2 * LEVELS[level].filter.reach for level in levels_of(self.context) if level), default=0)
-        layers = depth + CHANNELS + classes if halo else 0
+        features = min(work.rasters["scene"].depth, max(depth, *(recipe.n_components for recipe in RECIPES)))
+        layers = features + GUIDE_CHANNELS + classes if halo else 0
         return work.plan(4 * depth + 5, scratch_bytes(work.tiling.size, halo, layers))
 
     @property

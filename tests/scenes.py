@@ -1,12 +1,17 @@
 """Small generated scenes, shared by the tests."""
 
+from dataclasses import dataclass
+from pathlib import Path
+
 import numpy as np
 from affine import Affine
 from rasterio.crs import CRS
 
 from ldtsa_dask.core.bands import Bands
 from ldtsa_dask.grid import Grid
-from ldtsa_dask.scene.arrays import on_grid, scene_array
+from ldtsa_dask.parallel.lazy import lazy_scene
+from ldtsa_dask.scene.arrays import bands_of, grid_of, on_grid, scene_array
+from ldtsa_dask.scene.source import Source
 
 UTM = CRS.from_epsg(32633)
 ORIGIN = Affine(30, 0, 400_000, 0, -30, 5_800_000)
@@ -31,3 +36,25 @@ def scattered(truth, per_class=15, seed=0):
     for code in np.unique(truth.values[truth.values > 0]):
         labels.flat[rng.choice(np.flatnonzero(truth.values == code), per_class, replace=False)] = code
     return truth.copy(data=labels)
+
+
+@dataclass(kw_only=True, eq=False)
+class Logged(Source):
+    """Serves an array, and notes each read in a file, so that reads in other processes count too."""
+
+    cube: np.ndarray
+    log: Path
+
+    def read(self, window, bands=slice(None)):
+        with open(self.log, "a") as log:
+            print(window, bands, file=log)
+        return self.cube[(bands, *window.slices)]
+
+
+def counted(scene, folder, size=(16, 16), block=(16, 16), band_block=None):
+    """The scene as if from a file, and a function that lists the reads so far."""
+    log = folder / "reads.log"
+    log.touch()
+    about = {"grid": grid_of(scene), "bands": bands_of(scene), "dtype": scene.dtype, "token": str(log)}
+    source = Logged(**about, block=block, band_block=band_block, urls=(), cube=scene.values, log=log)
+    return lazy_scene(source, size), lambda: log.read_text().splitlines()

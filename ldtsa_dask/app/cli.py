@@ -91,7 +91,8 @@ _probability_sample = click.option(
 def ldtsa() -> None:
     """Reduce and classify hyperspectral scenes and mosaics from a few labels.
 
-    SCENE is a file, several files, a folder, a quoted glob or a URL. Repeat an interrupted command to finish it.
+    SCENE is a file, several files, a folder, a quoted glob or a URL. Repeat an interrupted command to
+    finish it.
     """
 
 

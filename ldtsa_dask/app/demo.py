@@ -20,7 +20,8 @@ CREDIT = (
 )
 PER_CLASS = 30
 _NAMES = (
-    "Alfalfa, Corn-notill, Corn-mintill, Corn, Grass-pasture, Grass-trees, Grass-pasture-mowed, Hay-windrowed, "
+    "Alfalfa, Corn-notill, Corn-mintill, Corn, Grass-pasture, Grass-trees, Grass-pasture-mowed, "
+    "Hay-windrowed, "
     "Oats, Soybean-notill, Soybean-mintill, Soybean-clean, Wheat, Woods, Buildings-grass-trees-drives, "
     "Stone-steel-towers"
 )

@@ -12,7 +12,7 @@ from dask.utils import format_bytes
 from .. import __version__
 from ..accuracy import Assessment, assess, class_areas
 from ..classifier import SceneClassifier
-from ..errors import LdtsaError, redact
+from ..errors import LdtsaError, listing, redact
 from ..estimator import LDTSA
 from ..io import cog, store
 from ..io.labels import Labels, open_labels
@@ -29,6 +29,8 @@ from .cluster import connect
 from .console import say, show, watching
 from .info import scene_facts
 from .settings import require_known
+
+_NO_ESTIMATE = "Accuracy is unknown: no class has a second polygon or patch to hold out. Add some, or --test."
 
 
 def run(job: recipe.Recipe) -> None:
@@ -99,9 +101,8 @@ def _write(job: recipe.OnScene, results: xr.Dataset) -> None:
         return _show_plan(plan)
     with connect(job.cluster):
         write(results, job.output, overwrite=job.overwrite)
-    return say(
-        f"Wrote {', '.join(map(str, results))} to {job.output} ({results.sizes['y']:,} x {results.sizes['x']:,} pixels)."
-    )
+    size = f"{results.sizes['y']:,} x {results.sizes['x']:,} pixels"
+    return say(f"Wrote {listing(results)} to {job.output} ({size}).")
 
 
 def _apply(job: recipe.Transform, outputs: list[str]) -> None:
@@ -175,7 +176,7 @@ def _classify(job: recipe.Classify) -> None:
         accuracy = _report(job, out, model, scene, estimate(model, scene, samples), test)
     out.finish()
     show(model.facts())
-    return say(f"\n{accuracy}\n\nResults are in {job.output}; start with {folder.PAGE}.")
+    return say(f"\n{accuracy or _NO_ESTIMATE}\n\nResults are in {job.output}; start with {folder.PAGE}.")
 
 
 def _report(
@@ -185,19 +186,17 @@ def _report(
     scene: xr.DataArray,
     comparison: dict[str, Assessment],
     test: Labels | None,
-) -> Assessment:
+) -> Assessment | None:
     from .report import render_report
 
     classes, confidence = (
         open_layer(out[folder.RESULT], variable=name) for name in ("classes", "confidence")
     )
-    accuracy = (
-        assess(classes, test, probability_sample=job.probability_sample)
-        if test
-        else next(iter(comparison.values()))
-    )
+    accuracy = next(iter(comparison.values()), None)
+    if test is not None:
+        accuracy = assess(classes, test, probability_sample=job.probability_sample)
     report = {
-        "accuracy": accuracy.to_dict(),
+        "accuracy": accuracy and accuracy.to_dict(),
         "comparison": {name: each.to_dict() for name, each in comparison.items()},
         "areas": class_areas(classes),
         "labels": model.summary_.to_dict(),

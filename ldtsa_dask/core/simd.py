@@ -11,17 +11,19 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import njit, types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+from .compiling import compiled as compiled
 
 #: Four vectors of accumulators fill half the registers with AVX-512 or AVX2.
 WIDTH = 64 if binding.get_host_cpu_features().get("avx512f") else 16
 #: Side of the square that `transpose` moves.
 SQUARE = 16
 
-#: The decorator of every compiled kernel. numba caches beside the source, or else in the user's cache.
-compiled = njit(cache=True, nogil=True, error_model="numpy")
+# Callers leave out an intrinsic's first argument, which a type checker cannot know.
+intrinsic: Any = extending.intrinsic
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _VECTOR = ir.VectorType(_FLOAT, WIDTH)

@@ -149,7 +149,7 @@ def _turn(data: np.ndarray, start: int, step: int, bands: int, count: int, out: 
 
 @compiled
 def _classify(z: np.ndarray, at: int, w: Weights, work: np.ndarray, scores: np.ndarray) -> None:
-    """Leave in `scores` a column's probabilities, and after them its best class and that one's probability."""
+    """Leave in `scores` a column's probabilities, then its best class, then that one's probability."""
     landmarks, classes = w.exponents.shape[0] * ROWS, w.classes
     square = splat(0.0)
     for k in range(w.features):

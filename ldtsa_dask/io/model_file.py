@@ -30,7 +30,17 @@ FORMAT = 1
 _PARTS = {
     part.__name__: part for part in (Model, Bands, Brightness, Context, Filter, Head, Legend, Projection)
 }
-_OURS = "ldtsa_dask.estimator.LDTSA"
+#: Parts of common estimators that skops leaves to its caller. They hold numbers, and run nothing on loading.
+_TRUSTED = (
+    "ldtsa_dask.estimator.LDTSA",
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.metrics._dist_metrics.EuclideanDistance64",
+    "sklearn.neighbors._kd_tree.KDTree",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.tree._tree.Tree",
+)
 
 
 class _Encoder:
@@ -93,12 +103,16 @@ def _through_skops(estimator: Any) -> np.ndarray:
     import skops.io
 
     try:
-        return np.frombuffer(skops.io.dumps(estimator), np.uint8)
+        data = skops.io.dumps(estimator)
+        # skops also writes what it cannot read back, such as a lambda.
+        skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data))
     except Exception as error:
         raise LdtsaError(
-            f"{type(estimator).__name__} cannot be saved without pickle (skops says: {error}). Use it without "
+            f"{type(estimator).__name__} cannot be saved without pickle (skops says: {error}). Use it "
+            "without "
             "saving, or choose an estimator that skops supports."
         ) from error
+    return np.frombuffer(data, np.uint8)
 
 
 def is_model(url: str) -> bool:
@@ -119,11 +133,13 @@ def load(url: str, trusted: Sequence[str] = ()) -> dict[str, Any]:
         header = json.loads(arrays["ldtsa_model"].tobytes())
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError) as error:
         raise LdtsaError(
-            f"{redact(url)} is not a model file, or is damaged. Expected the .npz that `ldtsa fit` or `save` writes."
+            f"{redact(url)} is not a model file, or is damaged. Expected the .npz that `ldtsa fit` or "
+            "`save` writes."
         ) from error
     if header["format"] > FORMAT:
         raise LdtsaError(
-            f"{redact(url)} has format {header['format']}, from ldtsa-dask {header['written_by']}; this release "
+            f"{redact(url)} has format {header['format']}, from ldtsa-dask {header['written_by']}; this "
+            "release "
             f"reads up to format {FORMAT}. Upgrade ldtsa-dask."
         )
     parts: list[Any] = []
@@ -155,7 +171,7 @@ def _from_skops(data: bytes, trusted: Sequence[str], url: str) -> Any:
     import skops.io
 
     unknown = skops.io.get_untrusted_types(data=data)
-    if refused := [name for name in unknown if name not in (*trusted, _OURS)]:
+    if refused := [name for name in unknown if name not in (*trusted, *_TRUSTED)]:
         raise LdtsaError(
             f"{redact(url)} holds types that could run code when loaded: {listing(refused)}. If you trust "
             "the file, name them in `SceneClassifier.load(path, trusted=[...])`."

@@ -59,7 +59,8 @@ def require_ours(url: str) -> dict[str, Any] | None:
     }
     if strangers := entries - ({"zarr.json", FOLDER, *attrs["ldtsa_members"]} if attrs else set()):
         raise FileExistsError(
-            f"{redact(url)} exists and holds what ldtsa did not write there ({listing(sorted(strangers), 3)}), "
+            f"{redact(url)} exists and holds what ldtsa did not write there "
+            f"({listing(sorted(strangers), 3)}), "
             "so it is never replaced. Choose another name, or remove it yourself."
         )
     return attrs
@@ -158,7 +159,7 @@ def _update(url: str, **attrs: Any) -> None:
 
 
 def remove(url: str) -> None:
-    """Remove one of our stores, so that a removal cut short leaves an unfinished store and not a hollow one."""
+    """Remove one of our stores. A removal cut short leaves an unfinished store, not a hollow one."""
     fs, path = locate(url)
     if attributes(url) is not None:
         _update(url, ldtsa_status="incomplete", ldtsa_job="")

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import cloudpickle
 import dask.threaded
+import numpy as np
 from dask.base import get_scheduler
 from dask.core import get_dependencies
 from dask.system import CPU_COUNT
@@ -80,7 +81,7 @@ class Graph:
 
     def shared(self, shared: Shared) -> TaskRef:
         # As bytes, the scheduler can rebuild it after a worker's death and never has to look inside.
-        return self.keyed(shared.key, lambda: Task(None, pickle.loads, pickle_of(shared.value)))
+        return self.keyed(shared.key, lambda: Task(None, pickle.loads, _pickled(shared.value)))
 
     def borrow(self, tasks: Mapping[Key, Any], key: Key) -> None:
         """Copy one key of a foreign graph, with all that it depends on."""
@@ -99,9 +100,9 @@ class Graph:
         self.waiting[key] = batch
 
 
-def pickle_of(value: object) -> bytes:
-    """Pickle as Dask does, so that classes and functions from a notebook travel too."""
-    return cloudpickle.dumps(value, protocol=pickle.HIGHEST_PROTOCOL)
+def _pickled(value: object) -> np.ndarray:
+    # An array, because Dask hashes those directly but turns bytes into text first.
+    return np.frombuffer(cloudpickle.dumps(value, protocol=pickle.HIGHEST_PROTOCOL), np.uint8)
 
 
 def active_client() -> Client | None:

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 import numpy as np
 import pytest
 
@@ -7,28 +5,12 @@ from ldtsa_dask.core.bands import Bands
 from ldtsa_dask.grid import Grid
 from ldtsa_dask.parallel import graph, plan
 from ldtsa_dask.parallel.gather import each, each_tile, gather, values_at
-from ldtsa_dask.parallel.lazy import lazy_scene
-from ldtsa_dask.scene.source import Source
+from ldtsa_dask.scene.arrays import scene_array
+from tests.scenes import counted
 
 CUBE = np.random.default_rng(0).integers(0, 1000, (5, 90, 110)).astype("int16")
+SCENE = scene_array(CUBE, Grid(90, 110), Bands.of(5))
 ROWS, COLS = np.random.default_rng(1).integers(0, (90, 110), (300, 2)).T
-
-
-@dataclass(kw_only=True, eq=False)
-class Logged(Source):
-    log: str
-
-    def read(self, window, bands=slice(None)):
-        with open(self.log, "a") as log:
-            print(window, bands, file=log)
-        return CUBE[(bands, *window.slices)]
-
-
-def stored(log, size=(16, 16), **options):
-    options = {"block": (16, 16), "token": str(log), "log": str(log)} | options
-    return lazy_scene(
-        Logged(grid=Grid(90, 110), bands=Bands.of(5), dtype=CUBE.dtype, urls=(), **options), size
-    )
 
 
 def box_sums(block, rows, cols):
@@ -47,7 +29,7 @@ def scheduler(request, monkeypatch):
 
 @pytest.mark.parametrize("form", ["stored", "memory", "chunked", "ragged", "persisted"])
 def test_any_form_of_scene_gives_the_same_pixels_and_windows(scheduler, tmp_path, form):
-    scene = stored(tmp_path / "log")
+    scene = counted(SCENE, tmp_path)[0]
     if form != "stored":
         scene = scene.copy(data=CUBE)
     if form in ("chunked", "persisted"):
@@ -63,26 +45,28 @@ def test_any_form_of_scene_gives_the_same_pixels_and_windows(scheduler, tmp_path
 
 
 def test_halos_read_each_block_once_across_batches(scheduler, tmp_path):
-    gather(stored(tmp_path / "log"), ROWS, COLS, box_sums, 9, first=(lambda block: block[:2] * 1.0, 2))
-    reads = (tmp_path / "log").read_text().splitlines()
-    assert len(reads) == len(set(reads)) == 42
+    scene, reads = counted(SCENE, tmp_path)
+    gather(scene, ROWS, COLS, box_sums, 9, first=(lambda block: block[:2] * 1.0, 2))
+    assert len(reads()) == len(set(reads())) == 42
 
 
 def test_only_blocks_with_wanted_pixels_are_read(tmp_path):
-    values_at(stored(tmp_path / "log"), np.array([1, 2, 80]), np.array([1, 3, 100]))
-    assert len((tmp_path / "log").read_text().splitlines()) == 2
+    scene, reads = counted(SCENE, tmp_path)
+    values_at(scene, np.array([1, 2, 80]), np.array([1, 3, 100]))
+    assert len(reads()) == 2
 
 
 def test_whole_planes_too_large_for_a_tile_are_still_read_once(scheduler, tmp_path, monkeypatch):
     monkeypatch.setattr(plan, "BLOCK_BYTES", 1000)
-    scene = stored(tmp_path / "log", block=(90, 110), band_block=1)
+    scene, reads = counted(SCENE, tmp_path, block=(90, 110), band_block=1)
     assert sum(each_tile("sum", scene, lambda block, _: int(block.sum()))) == CUBE.sum()
-    assert len((tmp_path / "log").read_text().splitlines()) == 5
+    assert len(reads()) == 5
 
 
 def test_a_slice_of_a_lazy_scene_reads_only_its_tiles(tmp_path):
-    np.testing.assert_array_equal(stored(tmp_path / "log")[:, 3:20, 5:9], CUBE[:, 3:20, 5:9])
-    assert len((tmp_path / "log").read_text().splitlines()) == 2
+    scene, reads = counted(SCENE, tmp_path)
+    np.testing.assert_array_equal(scene[:, 3:20, 5:9], CUBE[:, 3:20, 5:9])
+    assert len(reads()) == 2
 
 
 def test_each_keeps_order_and_passes_items_untouched(scheduler):
