@@ -12,6 +12,7 @@ import xarray as xr
 
 from .core.bands import Bands
 from .core.folds import thinned
+from .core.kernel import Kernel, Projection
 from .core.neighbourhoods import LEVELS, Table, guide_of, patches, ring_values, rings, smoothed
 from .core.projection import Scaling
 from .core.smoothing import Smoother
@@ -125,10 +126,15 @@ def _smoothed(
         at = rows[members] - down.start, cols[members] - across.start
         found = []
         for level, guide in guides.items():
-            smoother = Smoother(
-                LEVELS[level].filter, np.tensordot(guide.astype(np.float32), values, 1), valid
-            )
+            smoother = Smoother(LEVELS[level].filter, _projected(guide, values), valid)
             found.append(smoothed(smoother, layers, *at, LEVELS[level].neighbours * neighbours))
         parts.append(found)
     back = np.argsort(np.concatenate([members for members, *_ in groups]))
     return tuple(np.concatenate(column)[back] for column in zip(*parts, strict=True))
+
+
+def _projected(matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
+    # Unlike BLAS, the kernel rounds alike wherever a pixel lies, so chunking cannot change the model.
+    depth = len(values)
+    projection = Projection(np.zeros(depth), matrix)
+    return Kernel(Bands.of(depth), np.arange(depth), projection.centre, (projection,))(values)["projected"]

@@ -90,9 +90,7 @@ def train(
     )
 
 
-def _fit_reducer(
-    survey: Survey, learner: Learner, X: np.ndarray, level: int, changes: dict[str, float]
-) -> Any:
+def _fit_reducer(survey: Survey, learner: Learner, X: np.ndarray, level: int, changes: dict[str, Any]) -> Any:
     if not isinstance(learner.reducer, dict):
         return clone(learner.reducer).fit(X, survey.codes)
     ring = ring_of(survey.evidence.tables, level)

@@ -9,9 +9,9 @@ from scipy.special import softmax
 _LIMITS = (0.05, 20.0)
 
 
-def sharpened(probabilities: np.ndarray, sharpness: float, axis: int = -1) -> np.ndarray:
-    """Probabilities to a power, summing to one again. The likeliest class stays the likeliest."""
-    return softmax(sharpness * np.log(np.maximum(probabilities, 1e-30)), axis=axis)
+def sharpened(probabilities: np.ndarray, sharpness: float) -> np.ndarray:
+    """(n, classes) probabilities to a power, summing to one again. The likeliest class does not change."""
+    return softmax(sharpness * np.log(np.maximum(probabilities, 1e-30)), axis=1)
 
 
 def fit_sharpness(probabilities: np.ndarray, codes: np.ndarray) -> float:
@@ -28,9 +28,3 @@ def fit_sharpness(probabilities: np.ndarray, codes: np.ndarray) -> float:
     if excess(low) >= 0:
         return low
     return high if excess(high) <= 0 else float(brentq(excess, low, high, rtol=1e-4))
-
-
-def calibration_error(confidence: np.ndarray, correct: np.ndarray, bins: int = 10) -> float:
-    """The expected calibration error: the mean gap between confidence and accuracy, over equal bins."""
-    which = np.minimum((confidence * bins).astype(int), bins - 1)
-    return float(np.abs(np.bincount(which, confidence - correct, bins)).sum() / len(confidence))

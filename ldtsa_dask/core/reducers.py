@@ -56,7 +56,7 @@ class Alignments:
         self.parameters, self.tables, self.rows, self.codes = parameters, tables, rows, codes
         self.blocks: dict[int, tuple[Blocks, Scaling]] = {}
 
-    def __call__(self, level: int, changes: dict[str, float]) -> Reduce:
+    def __call__(self, level: int, changes: dict[str, Any]) -> Reduce:
         given = self.parameters | changes
         if level not in self.blocks:
             X = self.tables[level].values[self.rows].astype(np.float64)
@@ -65,7 +65,8 @@ class Alignments:
             self.blocks[level] = blocks_of(X, self.codes, scaling, *sizes), scaling
         names = ("n_components", "compactness", "shrinkage", "solver", "margin", "ring_weight")
         options = {name: given[name] for name in names}
-        return linear(solve(*self.blocks[level], ring=ring_of(self.tables, level), **options)[0])
+        blocks, scaling = self.blocks[level]
+        return linear(solve(blocks, scaling, ring=ring_of(self.tables, level), **options)[0])
 
 
 class Transformers:
@@ -81,7 +82,7 @@ class Transformers:
         self.reducer, self.centre, self.tables, self.rows, self.codes = reducer, centre, tables, rows, codes
         self.fitted: dict[int, Any] = {}
 
-    def __call__(self, level: int, changes: dict[str, float]) -> Reduce:
+    def __call__(self, level: int, changes: dict[str, Any]) -> Reduce:
         is_linear = isinstance(self.reducer, LINEAR)
         level *= is_linear
         if level not in self.fitted:

@@ -96,7 +96,7 @@ class Learner:
     def linear(self) -> bool:
         return isinstance(self.reducer, (dict, *LINEAR))
 
-    def changes(self, recipe: Recipe) -> dict[str, float]:
+    def changes(self, recipe: Recipe) -> dict[str, Any]:
         """What a recipe changes of the reducer's parameters."""
         names = ("n_components", "shrinkage", "ring_weight") if self.free else ()
         return {name: getattr(recipe, name) for name in names}
@@ -125,7 +125,7 @@ class Choice:
 class Trial(NamedTuple):
     """Positions of some held-out pixels, and their (recipe, pixel, class) probabilities."""
 
-    index: np.ndarray
+    pixels: np.ndarray
     probabilities: np.ndarray
 
 
