@@ -119,14 +119,18 @@ def _shared(sources: list[Source]) -> list[Source]:
 def _stacks(sources: list[Source], chosen: bool) -> list[Source]:
     """Single-band files as one stack for each footprint, or unchanged if they are tiles of one band."""
     groups: dict[Any, list[Source]] = {}
-    pixel = max(abs(source.grid.transform.determinant) for source in sources) ** 0.5
-    if np.ptp([source.grid.bounds for source in sources], axis=0).max() < 0.75 * pixel:
+    # In one CRS, since tiles of different UTM zones often have the same bounds in numbers.
+    boxes = footprints([source.grid for source in sources], sources[0].grid.crs)
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    pixel = np.max(areas / [source.grid.height * source.grid.width for source in sources]) ** 0.5
+    if np.ptp(boxes, axis=0).max() < 0.75 * pixel:
         groups[None] = sources  # Bands of other resolutions may differ by a part of a pixel.
     else:
-        for source in sources:
-            groups.setdefault(tuple(np.round(np.array(source.grid.bounds) / pixel, 2)), []).append(source)
+        for source, box in zip(sources, np.round(boxes / pixel, 2), strict=True):
+            groups.setdefault(tuple(box), []).append(source)
+    shared = np.clip(boxes[:, 2:].min(axis=0) - boxes[:, :2].max(axis=0), 0, None).prod()
     sizes = {len(group) for group in groups.values()}
-    if len(sizes) > 1 or (sizes == {1} and _mostly_overlap(sources)):
+    if len(sizes) > 1 or (sizes == {1} and shared > 0.75 * areas.min()):
         odd = min(groups.values(), key=len)[0]
         other = next(group[0] for group in groups.values() if group[0] is not odd)
         raise LdtsaError(
@@ -135,12 +139,6 @@ def _stacks(sources: list[Source], chosen: bool) -> list[Source]:
             "Name only the scene's bands, cropped to one extent."
         )
     return sources if sizes == {1} else [_stack(group, chosen) for group in groups.values()]
-
-
-def _mostly_overlap(sources: list[Source]) -> bool:
-    boxes = footprints([source.grid for source in sources], sources[0].grid.crs)
-    shared = np.clip(boxes[:, 2:].min(axis=0) - boxes[:, :2].max(axis=0), 0, None).prod()
-    return bool(shared > 0.75 * (boxes[:, 2:] - boxes[:, :2]).prod(axis=1).min())
 
 
 def _stack(parts: list[Source], chosen: bool) -> Source:

@@ -40,6 +40,13 @@ def is_local(url: str) -> bool:
 def absolute(path: str | os.PathLike[str]) -> str:
     """A path or URL that means the same on every worker, whatever its working directory."""
     text = os.fspath(path).removeprefix("file://")
+    if re.match(r"/vsi\w+/|[A-Z][A-Z0-9_]+:(?!//)", text) and not os.path.exists(text):
+        raise LdtsaError(
+            f"{redact(text)} is a name that only GDAL knows. Give a path or an fsspec URL, such as "
+            "s3://bucket/a.tif or zip://a.tif::all.zip, and choose a subdataset with variable=."
+        )
+    if "::" in text and is_local(outer := text.rpartition("::")[2]) and not is_local(text):
+        return text.removesuffix(outer) + absolute(outer)
     return os.path.abspath(os.path.expanduser(text)) if is_local(text) else text.rstrip("/")
 
 
@@ -187,7 +194,9 @@ class _Access(rasterio.session.DummySession):
 
 
 @contextmanager
-def open_raster(url: str, driver: str | None = None, **settings: Any) -> Iterator[rasterio.DatasetReader]:
+def open_raster(
+    url: str, driver: str | None = None, subdataset: str | None = None, **settings: Any
+) -> Iterator[rasterio.DatasetReader]:
     """A path or URL opened by GDAL, with GDAL's settings made in this very thread."""
     # Listing the folder on every open would make a mosaic's cost quadratic in its files.
     settings = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"} | settings
@@ -196,9 +205,13 @@ def open_raster(url: str, driver: str | None = None, **settings: Any) -> Iterato
         if access is None:
             stack.enter_context(_opener_lock)
             stack.enter_context(rasterio.Env(session=_Access({}), **settings))
+            if subdataset:
+                raise LdtsaError("GDAL reaches a subdataset only locally, on S3 or over HTTP. Copy the file.")
             opener, path = locate(url)
             yield stack.enter_context(rasterio.open(path, driver=driver, opener=opener))
         else:
             path, options = access
             stack.enter_context(rasterio.Env(session=_Access(options), **settings))
-            yield stack.enter_context(rasterio.DatasetReader(path, driver=driver and [driver], sharing=False))
+            yield stack.enter_context(
+                rasterio.DatasetReader(subdataset or path, driver=driver and [driver], sharing=False)
+            )

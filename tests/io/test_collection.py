@@ -93,3 +93,9 @@ def test_nothing_found(tmp_path):
             open_scene(source)
     with pytest.raises(LdtsaError, match="empty"):
         open_scene([])
+
+
+def test_the_same_numbers_in_two_zones_are_two_tiles(tmp_path):
+    paths = [geotiff(tmp_path / f"{code}.tif", VALUES[:1], crs=f"EPSG:{code}") for code in (32632, 32633)]
+    bands, _, width = open_scene(paths).shape
+    assert bands == 1 and width > 10_000

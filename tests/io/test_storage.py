@@ -4,6 +4,7 @@
 
 import pickle
 import traceback
+import zipfile
 
 import fsspec
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 import scipy.io
 import xarray as xr
 
-from ldtsa_dask.errors import ReadError
+from ldtsa_dask.errors import LdtsaError, ReadError
 from ldtsa_dask.io import storage
 from ldtsa_dask.io.readers.detect import open_source
 from ldtsa_dask.io.scenes import open_scene
@@ -115,3 +116,14 @@ def test_relative_paths_reach_workers_as_absolute(tmp_path, client, monkeypatch)
     geotiff(tmp_path / "a.tif", VALUES)
     monkeypatch.chdir(tmp_path)
     np.testing.assert_array_equal(open_scene("a.tif"), VALUES)
+
+
+def test_a_file_in_an_archive(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with zipfile.ZipFile("all.zip", "w") as archive:
+        archive.write(geotiff(tmp_path / "a.tif", VALUES), "a.tif")
+    scene = open_scene("zip://a.tif::all.zip")
+    monkeypatch.undo()
+    np.testing.assert_array_equal(scene, VALUES)
+    with pytest.raises(LdtsaError, match="zip://"):
+        open_scene(f"/vsizip/{tmp_path}/all.zip/a.tif")

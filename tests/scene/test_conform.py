@@ -202,16 +202,21 @@ def test_odc_stac(item, no_compute):
     np.testing.assert_array_equal(scene, VALUES[:2], strict=True)
 
 
-@pytest.mark.parametrize("xy_coords", ["topleft", "center"])
-def test_stackstac(item, xy_coords):
-    stack = pytest.importorskip("stackstac").stack
-    array = stack(
-        [item[0].to_dict()], ["red", "nir"], xy_coords=xy_coords, rescale=False, fill_value=np.float64("nan")
-    )
-    scene = as_scene(array[:, :, 2:, 3:])
-    assert bands_of(scene).labels == ("red", "nir") and bands_of(scene).separate
-    assert grid_of(scene) == Grid(18, 27, item[1].transform @ Affine.translation(3, 2), UTM)
-    np.testing.assert_array_equal(scene, VALUES[:2, 2:, 3:])
+@pytest.mark.parametrize("label", [0, 0.5], ids=["corners", "centres"])
+def test_an_array_as_stackstac_makes_it(label):
+    coords = {
+        "time": [np.datetime64("2024-06-01", "ns")],
+        "band": ["red", "nir"],
+        "center_wavelength": ("band", np.array([0.665, 0.842], object)),
+        "x": ORIGIN.c + 30 * (np.arange(30) + label),
+        "y": ORIGIN.f - 30 * (np.arange(20) + label),
+        "epsg": 32633,
+    }
+    attrs = {"spec": object(), "crs": "epsg:32633", "transform": ORIGIN, "resolution": 30}
+    array = xr.DataArray(VALUES[None, :2], coords, ("time", "band", "y", "x"), attrs=attrs)
+    scene = as_scene(as_scene(array[:, :, 2:, 3:]))
+    same_bands(bands_of(scene), Bands.of(2, ["red", "nir"], [665, 842], separate=True))
+    assert grid_of(scene) == Grid(18, 27, ORIGIN @ Affine.translation(3, 2), UTM)
 
 
 def test_variables_are_chosen_by_name():

@@ -38,14 +38,17 @@ def open_source(url: str, variable: Variables = None, layer: bool = False) -> So
 
 def _reader(url: str) -> Reader:
     suffix = os.path.splitext(storage.file_name(url))[1].lower()
-    if is_store(url) if suffix == ".zarr" else storage.details(url)["type"] == "directory" and is_store(url):
+    # A web server shows no folders, so a store is also known by its name.
+    named = suffix == ".zarr" and is_store(url)
+    folder = named or storage.details(url)["type"] == "directory"
+    if named or (folder and is_store(url)):
         from .zarr import open_zarr
 
         return open_zarr
     from . import classic, envi, gdal
 
-    if suffix in _GDAL_SUFFIXES or storage.details(url)["type"] == "directory":
-        return gdal.open_gdal
+    if folder or suffix in _GDAL_SUFFIXES:
+        return envi.open_envi if suffix.startswith(".tif") and envi.describes_tiff(url) else gdal.open_gdal
     if suffix in _VECTOR_SUFFIXES:
         raise LdtsaError("It is a table or a vector file, which can hold labels; expected a raster.")
     if suffix == ".hdr":

@@ -58,6 +58,12 @@ def header_beside(url: str) -> str | None:
     return None
 
 
+def describes_tiff(url: str) -> bool:
+    """Whether a TIFF has the header in which ENVI keeps its wavelengths and bad bands."""
+    header = storage.beside(url, os.path.splitext(storage.file_name(url))[0] + ".hdr")
+    return storage.exists(header) and _is_envi(_text(header)) and Header(header).tiff
+
+
 def _data_beside(header: str) -> str:
     stem = storage.file_name(header)[:-4]
     suffixes = dict.fromkeys((*DATA_SUFFIXES, *map(str.upper, DATA_SUFFIXES)))
@@ -100,6 +106,10 @@ class Header:
                 raise LdtsaError(f"The header is cut short: the list of {name!r} has no closing brace.")
             self.entries[name] = " ".join((braced or plain).split())
 
+    @property
+    def tiff(self) -> bool:
+        return self.entries.get("file type", "").lower() == "tiff"
+
     def words(self, name: str) -> list[str]:
         """The items of a list, or none if it is absent."""
         text = self.entries.get(name, "").rstrip(", ")
@@ -137,7 +147,7 @@ def open_envi(url: str, variable: Variables = None, layer: bool = False) -> Sour
     header = Header(header_url)
     data = _data_beside(url) if is_header else url
     urls, attrs = (data, header_url), _legend(header) if layer else {}
-    if header.entries.get("file type", "").lower() == "tiff":
+    if header.tiff:
         tiff = open_gdal(data, layer=layer)
         bands = _bands(header, tiff.bands, tiff.dtype)
         token = file_token(urls, tiff.grid, bands)
@@ -157,7 +167,12 @@ def open_envi(url: str, variable: Variables = None, layer: bool = False) -> Sour
     )
     shape, gzipped = tuple(sizes[role] for role in roles), bool(header.whole("file compression", 0))
     array = RawArray(data, header.whole("header offset", 0), shape, stored, gzipped)
-    array.check(storage.details(data)["size"])
+    array.check(size := storage.details(data)["size"])
+    if not gzipped and size > 1.5 * array.end + 1024:
+        raise LdtsaError(
+            f"The data file has {size} bytes where its header accounts for {array.end}. "
+            "Check the header's samples, lines, bands and data type."
+        )
     dtype = working_dtype(stored)
     grid, bands = _grid(header, sizes["y"], sizes["x"]), _bands(header, Bands.of(sizes["band"]), dtype)
     token = file_token(urls, grid, bands)

@@ -47,7 +47,7 @@ class GdalSource(Source):
         reordering. Strips are left out, since GDAL's direct reading takes a truncated one for data.
     """
 
-    name: str
+    subdataset: str | None
     driver: str
     indexes: range | tuple[int, ...]
     mask: int | str | None
@@ -59,9 +59,13 @@ class GdalSource(Source):
     def _read(self, window: Window, bands: slice) -> np.ndarray:
         indexes = list(self.indexes[bands])
         area = rasterio.windows.Window.from_slices(*window.slices)
-        # Each block is wanted once, but one that the cache cannot hold is decoded again for every band.
+        # Each block is wanted once, so the cache needs room only for the one at hand, in all its bands.
         block_bytes = math.prod(self.block) * (self.band_block or len(self.bands)) * self.dtype.itemsize
-        settings: dict[str, Any] = {"GDAL_CACHEMAX": _CACHE_BYTES + 2 * block_bytes}
+        settings: dict[str, Any] = {
+            "GDAL_CACHEMAX": _CACHE_BYTES + 2 * block_bytes,
+            "GDAL_NUM_THREADS": "1",  # JPEG 2000 would take every core in every worker
+            "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",  # or a truncated JPEG ends in grey
+        }
         if self.driver == "GTiff" and self.mask is None:
             settings["GDAL_DISABLE_READDIR_ON_OPEN"] = "EMPTY_DIR"  # sidecars hold no pixels
         if self.direct:
@@ -69,7 +73,7 @@ class GdalSource(Source):
             out = buffers.empty((*window.shape, len(indexes)), self.dtype).transpose(2, 0, 1)
         else:
             out = buffers.empty((len(indexes), *window.shape), self.dtype)
-        with storage.open_raster(self.name, self.driver, **settings) as dataset:
+        with storage.open_raster(self.urls[0], self.driver, self.subdataset, **settings) as dataset:
             if dataset.shape != self.grid.shape:
                 raise OSError("it was replaced by a file of another size after it was opened")
             if len(set(dataset.dtypes)) == 1:
@@ -91,7 +95,7 @@ def open_gdal(url: str, variable: Variables = None, layer: bool = False) -> Sour
     try:
         with storage.open_raster(url) as dataset:
             if dataset.count:
-                return _describe(dataset, url, url, layer)
+                return _describe(dataset, url, None, layer)
             names = dataset.subdatasets
     except rasterio.RasterioIOError as error:
         if "not recognized as" not in str(error):
@@ -110,11 +114,11 @@ def open_gdal(url: str, variable: Variables = None, layer: bool = False) -> Sour
         raise LdtsaError(
             f"It holds several rasters: {short}. Choose with variable=." if names else "It has no bands."
         )
-    with storage.open_raster(matches[0]) as dataset:
+    with storage.open_raster(url, subdataset=matches[0]) as dataset:
         return _describe(dataset, url, matches[0], layer)
 
 
-def _describe(dataset: rasterio.DatasetReader, url: str, name: str, layer: bool) -> GdalSource:
+def _describe(dataset: rasterio.DatasetReader, url: str, subdataset: str | None, layer: bool) -> GdalSource:
     alpha = _alpha(dataset)
     indexes = [index for index in dataset.indexes if index != alpha]
     at = np.array(indexes) - 1
@@ -156,9 +160,9 @@ def _describe(dataset: rasterio.DatasetReader, url: str, name: str, layer: bool)
         block=dataset.block_shapes[0],
         band_block=1 if len(indexes) > 1 and dataset.interleaving == Interleaving.band else None,
         urls=tuple(urls),
-        token=file_token(urls, grid, bands, name),
+        token=file_token(urls, grid, bands, subdataset),
         attrs=_layer_attrs(dataset) if layer else {},
-        name=name,
+        subdataset=subdataset,
         driver=dataset.driver,
         indexes=range(1, len(indexes) + 1) if indexes[-1] == len(indexes) else tuple(indexes),
         mask=mask,

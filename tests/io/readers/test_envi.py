@@ -120,3 +120,19 @@ def test_a_class_file_has_its_legend(tmp_path):
     legend = legend_of(open_layer(envi(tmp_path / "a", (VALUES[:1] % 3).astype("u1"), extra=extra)))
     assert legend.names == ("Unclassified", "Forêt", "open water")
     assert legend.colours == ("#000000", "#008000", "#0000ff")
+
+
+def test_a_header_that_accounts_for_half_the_file_is_refused(tmp_path):
+    header = envi(tmp_path / "a.img", VALUES.astype("f4"))
+    header.write_text(header.read_text().replace("data type = 4", "data type = 2"))
+    with pytest.raises(LdtsaError, match="7200 bytes .* 3600"):
+        open_scene(header)
+
+
+def test_a_tiff_takes_the_header_that_envi_wrote_for_it(tmp_path):
+    path = geotiff(tmp_path / "a.tif", VALUES)
+    (tmp_path / "a.hdr").write_text("ENVI\nfile type = TIFF\n" + SPECTRAL)
+    for source in (path, tmp_path / "a.hdr", tmp_path):
+        scene = open_scene(source)
+        assert scene["wavelength"].values.tolist() == [450, 550, 1650] and scene.attrs["scale_factor"] == 1e-4
+        np.testing.assert_array_equal(scene, VALUES)
