@@ -30,9 +30,9 @@ class _Entries:
         self._file(key).save(key, data)
 
 
-def compiled(function: Callable[..., Any]) -> Any:
-    """`numba.njit` that releases the GIL and caches beside the source, or else in the user's cache folder."""
-    kernel = numba.njit(nogil=True, error_model="numpy")(function)
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """`numba.njit` that releases the GIL and caches beside the source, or else in the user's cache."""
+    kernel = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # nowhere is writable, so each process compiles for itself
         kernel.enable_caching()
         kernel._cache._cache_file = _Entries(kernel._cache._cache_file)

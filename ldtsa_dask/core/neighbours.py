@@ -10,14 +10,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numba import njit
 
 from . import buffers
+from .compiling import compiled
 from .projection import Scaling
-from .simd import WIDTH, any_greater, compiled, fma, if_equal, load, splat, store
+from .simd import WIDTH, any_greater, fma, if_equal, load, splat, store
 
 #: Numbers of axes after which a tile may be dropped.
 _STOPS = (12, 48)
@@ -169,7 +171,7 @@ def _pack(points: np.ndarray, first: int, classes: np.ndarray, stops: np.ndarray
         panels[panel, bands + 1, lane] = (squares * (1 - _slack(bands)) - _UNDERFLOW) / 2
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
+@partial(compiled, fastmath={"reassoc"})
 def _distance(table: np.ndarray, metric: np.ndarray, a: int, b: int) -> float:
     total = 0.0
     for band in range(len(metric)):
@@ -235,7 +237,7 @@ def _search(
     for panel in visits:
         base = panel * depth * WIDTH
         for q in range(0, len(queries), 4):
-            a = b = c = d = splat(0.0)  # type: ignore[call-arg, var-annotated]
+            a = b = c = d = splat(0.0)
             done, near = 0, True
             for stage in range(len(stops)):
                 for axis in range(np.uintp(done), np.uintp(stops[stage])):

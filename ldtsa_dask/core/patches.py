@@ -8,18 +8,17 @@ outer product for each sample, where the definition takes an outer product for e
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from operator import add
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
 from . import buffers
+from .compiling import compiled
 from .neighbours import Index
 from .projection import Blocks, Scaling
-from .simd import compiled
 
 _LARGEST_PART = 4096
 _STRIP = 512
@@ -117,7 +116,7 @@ def _block(index: Index, part: range, found: np.ndarray, batches: Iterable[_Pair
     return (total + total.T) * np.outer(scaling.weights, scaling.weights / (2 * len(table)))
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@partial(compiled, fastmath={"reassoc", "contract"})
 def _grams(
     table: np.ndarray, metric: np.ndarray, patches: np.ndarray, steps: np.ndarray, grams: np.ndarray
 ) -> None:

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .compiling import compiled
 from .simd import (
     SQUARE,
     WIDTH,
     absolute,
     broadcast,
-    compiled,
     exp2,
     fma,
     if_equal,

@@ -1,0 +1,168 @@
+"""Memory and time as jobs grow: python -m benchmarks.scale [PART ...]"""
+
+import multiprocessing
+import os
+import shutil
+import sys
+import time
+from contextlib import suppress
+from functools import partial
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+from affine import Affine
+
+import ldtsa_dask as ld
+from benchmarks import cubes, harness, layouts
+from benchmarks.headline import SHAPE, classify
+from ldtsa_dask.grid import Grid, Tiling
+from ldtsa_dask.parallel.progress import watcher
+from ldtsa_dask.scene.arrays import on_grid
+
+SIDE = layouts.SIDE
+
+
+def repeated(stored, rows, cols, linked=None):
+    """A store of `rows` x `cols` chunks, which are hard links to the 20 of the 2 GB cube."""
+    path = stored.path.with_name(f"{rows}x{cols}.zarr")
+    if not path.exists():
+        grid = Grid(rows * SIDE, cols * SIDE, layouts.ORIGIN, layouts.CRS)
+        scene = on_grid(da.empty((200, *grid.shape), dtype="int16", chunks=-1), grid, "band")
+        encoding = {"cube": {"chunks": (200, SIDE, SIDE)}}
+        xr.Dataset({"cube": scene}).to_zarr(path, encoding=encoding, compute=False, consolidated=False)
+        for i, j in np.ndindex(linked or rows, cols):
+            (path / f"cube/c/0/{i}").mkdir(parents=True, exist_ok=True)
+            os.link(stored.path / f"cube/c/0/{i % 4}/{j % 5}", path / f"cube/c/0/{i}/{j}")
+    return path
+
+
+def memory(stored, models, folder):
+    harness.header(
+        "Input", "Context", "Seconds", "Megapixels a second", "Of the 2 GB rate", "Peak of a worker"
+    )
+    for name, model in models.items():
+        rates = []
+        for rows, cols in ((4, 5), (8, 10), (32, 30)):
+            with harness.workers(memory_limit="2GB") as client:
+                classify(model, repeated(stored, 2, 2), folder / f"warm-{name}-{rows}.zarr")
+                job = partial(classify, model, repeated(stored, rows, cols))
+                seconds = harness.seconds_writing(job, folder, repeats=1 if rows > 8 else 3)
+                rates.append(rows * cols * SIDE**2 / seconds / 1e6)
+                size = f"{rows * cols * SIDE**2 * 400 / 1e9:.0f} GB"
+                harness.row(
+                    size, name, seconds, rates[-1], f"{rates[-1] / rates[0]:.0%}", harness.worker_peak(client)
+                )
+
+
+def speed_up(stored, models, folder):
+    harness.header("Workers", "Seconds for 8 GB", "Speed-up")
+    times = []
+    for count in (1, 2):
+        with harness.workers(count):
+            times.append(
+                harness.seconds_writing(partial(classify, models["none"], repeated(stored, 8, 10)), folder)
+            )
+        harness.row(count, times[-1], f"{times[0] / times[-1]:.2f}x")
+
+
+def _start(address, model_path, path, output):
+    """In a process of its own, as the memory of the submitting process is the point."""
+    from distributed import Client
+
+    def stop_at_first_tile(label, items, total):
+        next(iter(items))
+        harness.row(
+            f"{total:,}",
+            model.settings_["context"],
+            time.perf_counter() - start,
+            f"{harness.peak_bytes() / 1e9:.2f} GB",
+        )
+        raise KeyboardInterrupt
+
+    start = time.perf_counter()
+    watcher.set(stop_at_first_tile)
+    with Client(address), suppress(KeyboardInterrupt):
+        model = ld.SceneClassifier.load(model_path)
+        classify(model, path, output)
+
+
+def million_tiles(stored, models, folder):
+    harness.header("Tiles", "Context", "Seconds to the first written tile", "Peak of the submitting process")
+    path = repeated(stored, 1000, 1000, linked=3)
+    for name, model in models.items():
+        model.save(folder / f"{name}.npz")
+        with harness.workers() as client:
+            classify(model, repeated(stored, 2, 2), folder / f"ready-{name}.zarr")
+            arguments = (
+                client.scheduler.address,
+                folder / f"{name}.npz",
+                path,
+                folder / f"million-{name}.zarr",
+            )
+            process = multiprocessing.get_context("spawn").Process(target=_start, args=arguments)
+            process.start()
+            process.join()
+
+
+def scheduler_cost(stored, models, folder):
+    """The scheduler and the submitting code share this process, so its CPU time is the serial part."""
+    harness.header("Context", "Tiles", "Scheduler and client, ms a tile")
+    lz4 = folder / "small-chunks.zarr"
+    with harness.workers():
+        ld.write(ld.open_scene(stored.path, chunks=512)[:, :, :2048].chunk(y=64, x=64), lz4)
+        for name, model in models.items():
+            scene, start = ld.open_scene(lz4, chunks=64), time.process_time()
+            plan = ld.write(model.apply(scene, ["classes", "confidence"]), folder / f"cost-{name}.zarr")
+            harness.row(name, f"{plan.tiles:,}", 1e3 * (time.process_time() - start) / plan.tiles)
+
+
+def many_files(stored, models, folder):
+    harness.header("Files", "Seconds to open", "ms a file")
+    tiles, block = folder / "tiles", cubes.block(0, 0, 32, 32, 6)
+    tiles.mkdir()
+    paths = [tiles / f"{n}.tif" for n in range(10_000)]
+    for n, path in enumerate(paths):
+        layouts.write_gdal(
+            block, path, layouts.ORIGIN @ Affine.translation(n % 100 * 32, n // 100 * 32), driver="GTiff"
+        )
+    with harness.workers():
+        ld.open_scene(paths[:200])
+        for count in (2500, 5000, 10_000):
+            seconds = harness.seconds(partial(ld.open_scene, paths[:count]), 1)
+            harness.row(f"{count:,}", seconds, 1e3 * seconds / count)
+    shutil.rmtree(tiles)
+
+
+def many_labels(stored, models, folder):
+    harness.header("Labelled pixels", "`SceneClassifier.fit`, s", "Peak of a worker")
+    scene, truth = ld.open_scene(stored.path), cubes.truth(*np.indices(SHAPE))
+    fields = np.random.default_rng(0).random(Tiling(SHAPE, (cubes.FIELD,) * 2).counts)
+    draw = np.kron(fields, np.ones((cubes.FIELD,) * 2))[: SHAPE[0], : SHAPE[1]]
+    for count in (100_000, 1_000_000):
+        labels = on_grid(
+            truth * (draw <= np.quantile(draw, count / truth.size)), Grid(*SHAPE, layouts.ORIGIN, layouts.CRS)
+        )
+        with harness.workers() as client:
+            seconds = harness.seconds(partial(ld.SceneClassifier().fit, scene, labels), 2)
+            harness.row(f"{np.count_nonzero(labels):,}", seconds, harness.worker_peak(client))
+
+
+def main():
+    parts = {
+        part.__name__: part
+        for part in (memory, speed_up, million_tiles, scheduler_cost, many_files, many_labels)
+    }
+    with harness.scratch() as folder:
+        stored = layouts.store(layouts.generate(*SHAPE, 200), folder)
+        scene, labels = ld.open_scene(stored.path), layouts.training_points(*SHAPE, folder / "train.gpkg")
+        models = {
+            name: ld.SceneClassifier(context=c).fit(scene, labels)
+            for name, c in (("none", 0), ("auto", "auto"))
+        }
+        for name in sys.argv[1:] or parts:
+            parts[name](stored, models, folder)
+
+
+if __name__ == "__main__":
+    main()
