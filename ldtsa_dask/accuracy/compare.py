@@ -23,6 +23,18 @@ from .areas import PixelArea
 from .assessment import Assessment
 from .counting import Counts, TileCounter
 
+_NO_CLASS = {
+    "0",
+    "",
+    "unclassified",
+    "unlabelled",
+    "unlabeled",
+    "undefined",
+    "background",
+    "nodata",
+    "no data",
+}
+
 
 def class_areas(classes: LayerLike) -> list[dict[str, Any]]:
     """The "code", "name", "pixels" and "hectares" of each class of a map; no hectares (None) without a CRS."""
@@ -30,7 +42,7 @@ def class_areas(classes: LayerLike) -> list[dict[str, Any]]:
     grid = grid_of(layer.array)
     area = PixelArea.of(grid)
     counts = Counts.total(each_tile("Measuring areas", layer.array, TileCounter(grid, layer.nodata, area)))
-    if layer.nodata is None:
+    if _zero_is_nodata(layer):
         counts.as_nodata(0)
     return [
         {"code": code, "name": name, "pixels": counts.pixels[code]}
@@ -82,7 +94,7 @@ def assess(
         labels.overlay("Assessing", layer.array, TileCounter(grid, layer.nodata, area, trained))
     )
     true_codes = {true for true, _ in counts.pairs} | counts.on_nodata.keys()
-    if layer.nodata is None and (0 not in true_codes or not labels.own_codes):
+    if _zero_is_nodata(layer) and (0 not in true_codes or not labels.own_codes):
         counts.as_nodata(0)
     dropped = {
         "off_map": off_map,
@@ -124,6 +136,12 @@ def assess(
     )
     dropped["on_training"] = counts.trained.total()
     return Assessment(matrix, legend, method, tuple(notes), pixels, hectares, adjusted, dropped)
+
+
+def _zero_is_nodata(layer: Layer) -> bool:
+    """Whether a map declares no nodata value, and names no real class 0 either."""
+    name = layer.legend.name_of.get(0, "0") if layer.legend else "0"
+    return layer.nodata is None and name_key(name) in _NO_CLASS
 
 
 def _map_legend(layer: Layer, counts: Counts) -> Legend:

@@ -86,7 +86,7 @@ def seed_of(random_state: int | None) -> int:
 def no_overlap(labels: Labels, grid: Grid, what: str) -> LdtsaError:
     return LdtsaError(
         f"No label lies on the {what}. The labels span {labels.extent(grid)}; the {what} spans "
-        f"{describe_extent(grid.bounds, grid.crs)}. Check the labels' CRS and the order of x and y."
+        f"{describe_extent(grid.bounds, grid.crs)}. Check the labels' CRS (crs=) and the order of x and y."
     )
 
 

@@ -102,16 +102,3 @@ def pixels_at(shapes: np.ndarray, codes: np.ndarray, groups: np.ndarray, window:
     cols, rows = shapely.get_coordinates(shapely.point_on_surface(shapes)).T
     hit, rows, cols = inside(rows, cols, window)
     return Pixels(rows, cols, codes[hit], groups[hit])
-
-
-def settled(sure: Pixels, clashing: Pixels) -> tuple[Pixels, int]:
-    """Each pixel once, without those that are `clashing` or have two classes; and how many those are."""
-    pixels = Pixels.stacked([sure, clashing])
-    if not pixels.size:
-        return pixels, 0
-    order = np.lexsort((pixels.groups, pixels.cols, pixels.rows))
-    pixels = pixels.take(order)
-    starts = np.flatnonzero(np.r_[True, (np.diff(pixels.rows) != 0) | (np.diff(pixels.cols) != 0)])
-    clash = np.minimum.reduceat(pixels.codes, starts) != np.maximum.reduceat(pixels.codes, starts)
-    clash |= np.logical_or.reduceat(order >= sure.size, starts)
-    return pixels.take(starts[~clash]), int(clash.sum())

@@ -110,6 +110,19 @@ class Pool:
         return pixels
 
 
+def settled(sure: Pixels, clashing: Pixels) -> tuple[Pixels, int]:
+    """Each pixel once, without those that are `clashing` or have two classes; and how many those are."""
+    pixels = Pixels.stacked([sure, clashing])
+    if not pixels.size:
+        return pixels, 0
+    order = np.lexsort((pixels.groups, pixels.cols, pixels.rows))
+    pixels = pixels.take(order)
+    starts = np.flatnonzero(np.r_[True, (np.diff(pixels.rows) != 0) | (np.diff(pixels.cols) != 0)])
+    clash = np.minimum.reduceat(pixels.codes, starts) != np.maximum.reduceat(pixels.codes, starts)
+    clash |= np.logical_or.reduceat(order >= sure.size, starts)
+    return pixels.take(starts[~clash]), int(clash.sum())
+
+
 def tally(codes: np.ndarray) -> dict[int, int]:
     """How often each code occurs."""
     values, counts = np.unique(codes, return_counts=True)

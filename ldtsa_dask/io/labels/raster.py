@@ -1,4 +1,7 @@
-"""Labels as a raster of class codes on any grid. A scene's pixel takes the label under its centre."""
+"""Labels as a raster of class codes on any grid. A scene's pixel takes the label under its centre.
+
+A patch that holds no centre labels the pixel that it lies in, unless that has a label.
+"""
 
 from __future__ import annotations
 
@@ -13,13 +16,13 @@ import xarray as xr
 from ...core.regions import joined, patches
 from ...errors import LdtsaError
 from ...grid import Grid, Tiling, Window
-from ...parallel.gather import each_tile
+from ...parallel.gather import each_tile, values_at
 from ...parallel.lazy import raster_of
 from ...parallel.windows import each_pair, rewritten
 from ...scene.arrays import grid_of
 from .base import Groups, Labels, Result, Visitor
-from .pixels import Pixels, Pool, Quota, tally, whole_numbers
-from .placement import centres_in, describe_extent, footprint
+from .pixels import Pixels, Pool, Quota, settled, tally, whole_numbers
+from .placement import centres_in, describe_extent, footprint, inside
 
 #: Up to this many pixels, a raster is read whole, to count the labels that lie off the scene.
 _READ_WHOLE = 1 << 26
@@ -45,17 +48,18 @@ class RasterLabels(Labels):
             seams.append(seam)
         groups = pool.pixels().groups
         groups[:] = _stitched(Pixels.stacked(seams), groups)
+        specks, pool.conflicts = self._specks(own, grid)
+        pool.add(specks)
         return pool
 
     def overlay(self, label: str, array: xr.DataArray, visit: Visitor[Result]) -> Iterator[Result]:
         grid = grid_of(array)
         own = self._placed(grid)
-        # Finer labels get smaller windows, so that the part of them under one stays small.
-        under, over = footprint(grid.window, grid, own), footprint(own.window, own, grid)
-        finer = 1 if under.empty or over.empty else np.sqrt(np.prod(under.shape) / np.prod(over.shape))
         beneath = partial(footprint, source=grid, target=own)
-        pair = partial(_visit, _Reader(own, self.nodata), grid, visit)
-        return each_pair(label, array, self.layer, beneath, max(1, int(4 * _SIDE / max(finer, 1))), pair)
+        pair = partial(_visit, _Reader(own, self.nodata), grid, self._specks(own, grid)[0], visit)
+        # Finer labels get smaller windows, so that the part of them under one stays small.
+        side = max(1, int(4 * _SIDE / max(_fineness(own, grid), 1)))
+        return each_pair(label, array, self.layer, beneath, side, pair)
 
     def census(self, array: xr.DataArray) -> tuple[int, int]:
         grid, raster = grid_of(array), raster_of(array)
@@ -106,6 +110,27 @@ class RasterLabels(Labels):
                 "Give labels of the scene's shape."
             )
         return own if own.crs and grid.crs else replace(own, crs=grid.crs)
+
+    def _specks(self, own: Grid, grid: Grid) -> tuple[Pixels, int]:
+        """The otherwise unlabelled pixels in which patches lie that hold no pixel's centre, and conflicts."""
+        nothing = Pixels.stacked([])
+        aligned = (
+            own.crs == grid.crs and own.transform.column_vectors[:2] == grid.transform.column_vectors[:2]
+        )
+        if aligned or _fineness(own, grid) < 0.5:
+            return nothing, 0
+        reader = _Reader(own, self.nodata)
+        search = partial(_missed, reader, grid)
+        parts = list(each_tile("Finding small patches", self.layer, search, self._tiles(own, grid)))
+        specks, hits, seams = (Pixels.stacked(part[n] for part in parts) for n in range(3))
+        whole = _stitched(seams, specks.groups)
+        specks = specks.take((whole == specks.groups) & ~np.isin(whole, _stitched(seams, hits.groups)))
+        hit, rows, cols = centres_in(specks.rows, specks.cols, own, grid, grid.window)
+        specks = specks.take(hit)._replace(rows=rows, cols=cols)
+        taken, rows, cols = centres_in(rows, cols, grid, own, own.window)
+        if len(rows):
+            taken[taken.copy()] = has_class(values_at(self.layer, rows, cols)[:, 0], self.nodata)
+        return settled(specks.take(~taken), nothing)
 
     def _tiles(self, own: Grid, grid: Grid) -> list[tuple[int, int]] | None:
         if own.height * own.width <= _READ_WHOLE:
@@ -169,7 +194,27 @@ def has_class(values: np.ndarray, nodata: float | None) -> np.ndarray:
     if values.dtype.kind == "f":
         with np.errstate(over="ignore"):
             return np.isfinite(values) & (values != values.dtype.type(nodata))
-    return values != nodata
+    return np.ones(values.shape, bool) if nodata is None else values != nodata
+
+
+def _fineness(own: Grid, grid: Grid) -> float:
+    """About how many label pixels go along the side of one of the scene's; 0 if the two do not meet."""
+    under, over = footprint(grid.window, grid, own), footprint(own.window, own, grid)
+    return 0 if under.empty or over.empty else float(np.sqrt(np.prod(under.shape) / np.prod(over.shape)))
+
+
+def _missed(reader: _Reader, grid: Grid, block: np.ndarray, window: Window) -> tuple[Pixels, Pixels, Pixels]:
+    """The first pixel of each piece that holds no centre of `grid`; the seam of those that do; all the seam."""
+    pixels = reader.labelled(block, window, grouped=True)
+    seam = reader.seam(pixels, window)
+    hits = Pixels.stacked(reader.onto(pixels, window, grid, grid.window)).groups
+    firsts = pixels.take(pixels.groups == pixels.rows * reader.grid.width + pixels.cols)
+    firsts = firsts.take(~np.isin(firsts.groups, hits))
+    # In a raster that is labelled all over, nearly all lie in pixels that have a label already.
+    wanted, rows, cols = centres_in(firsts.rows, firsts.cols, reader.grid, grid, grid.window)
+    taken, rows, cols = centres_in(rows, cols, grid, reader.grid, window)
+    taken[taken.copy()] = has_class(block[0, rows - window.top, cols - window.left], reader.nodata)
+    return firsts.take(wanted).take(~taken), seam.take(np.isin(seam.groups, hits)), seam
 
 
 def _box(pixels: Pixels) -> Window:
@@ -193,6 +238,7 @@ def _search(
 def _visit(
     reader: _Reader,
     grid: Grid,
+    specks: Pixels,
     visit: Visitor[Result],
     block: np.ndarray,
     window: Window,
@@ -200,7 +246,8 @@ def _visit(
     under: Window,
 ) -> Result:
     parts = () if labels is None else reader.onto(reader.labelled(labels, under), under, grid, window)
-    return visit(block, window, Pixels.stacked(parts), 0)
+    here = specks.take(inside(specks.rows, specks.cols, window)[0])
+    return visit(block, window, Pixels.stacked([here, *parts]), 0)
 
 
 def _census(

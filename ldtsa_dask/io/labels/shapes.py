@@ -18,9 +18,9 @@ from ...parallel.gather import each_tile
 from ...parallel.lazy import raster_of
 from ...scene.arrays import grid_of
 from .base import Groups, Labels, Result, Visitor
-from .burning import Burner, box_of, holds_no_centre, pixels_at, settled
+from .burning import Burner, box_of, holds_no_centre, pixels_at
 from .classes import Classes
-from .pixels import Pixels, Pool, Quota
+from .pixels import Pixels, Pool, Quota, settled
 from .placement import describe_extent, moved, to_pixels
 
 if TYPE_CHECKING:

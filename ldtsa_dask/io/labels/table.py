@@ -21,7 +21,8 @@ from .shapes import ShapeLabels
 _AXES = {
     "degrees": ("lon|long|lng|longitude", "lat|latitude"),
     "map": ("x|easting|east|utmx|utme|xcoord|xcoordinate", "y|northing|north|utmy|utmn|ycoord|ycoordinate"),
-    "pixels": ("col|column|sample", "row|line"),
+    "pixels": ("col|column", "row"),
+    "lines": ("sample", "line"),
 }
 _SEPARATORS = ",;\t|"
 #: Lines that may stand above the header.
@@ -121,13 +122,19 @@ def from_table(table: pd.DataFrame, column: str | None, crs: CRS | None) -> Shap
         raise LdtsaError(f"Several columns could hold the positions: {names}. Keep one pair.")
     (x,), (y,) = found[kind]
     xs, ys = _numbers(table[x], kind), _numbers(table[y], kind)
-    if kind == "pixels":
+    in_pixels = kind in ("pixels", "lines")
+    if in_pixels:
         xs, ys, crs = np.floor(xs) + 0.5, np.floor(ys) + 0.5, None
-    elif kind == "degrees" and crs is None:
+    elif kind == "degrees" and (crs is None or not (crs.is_geographic or (np.abs(xs) > 360).any())):
         crs = CRS.from_epsg(4326)
+        if "map" in found and np.array_equal([xs, ys], np.round([xs, ys], 4), equal_nan=True):
+            raise LdtsaError(
+                f"Columns {x} and {y} are rounded to 10 m or more, and the table also has map coordinates. "
+                "Give the CRS of those with crs=, or crs='EPSG:4326' to use the degrees."
+            )
     used = [name for pair in found.values() for names in pair for name in names if name != column]
     points = np.where(np.isfinite(xs + ys), shapely.points(xs, ys), None)
-    return ShapeLabels.of(points, classes_of(table.drop(columns=set(used)), column), crs, kind == "pixels")
+    return ShapeLabels.of(points, classes_of(table.drop(columns=set(used)), column), crs, in_pixels)
 
 
 def _numbers(column: pd.Series, kind: str) -> np.ndarray:
