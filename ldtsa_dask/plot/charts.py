@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ..sampling import Samples
 
 _MOST_POINTS, _MOST_SHADED, _MOST_COUNTS_WRITTEN, _MOST_TICKS = 20_000, 8, 20, 40
+_SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 
 
 def spectra(model: SceneClassifier, *, ax: Axes | None = None) -> Axes:
@@ -90,10 +91,7 @@ def confusion(assessment: Assessment, *, ax: Axes | None = None) -> Axes:
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     ax = canvas.axes(ax, (8, 7))
     image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, origin="upper", interpolation="nearest")
-    for axis, labels, turn in (
-        (ax.yaxis, table.index, {}),
-        (ax.xaxis, table.columns, {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}),
-    ):
+    for axis, labels, turn in ((ax.yaxis, table.index, {}), (ax.xaxis, table.columns, _SLANTED)):
         ticks = range(0, len(labels), -(-len(labels) // _MOST_TICKS))
         names = canvas.shortened(str(labels[n]) for n in ticks)
         axis.set_ticks(ticks, names, fontsize="small", **canvas.literal(names), **turn)
@@ -143,7 +141,7 @@ def _band_axis(ax: Axes, model: SceneClassifier) -> tuple[np.ndarray, Callable[[
         ax.set_xlabel("Band")
         if bands.named and len(bands) <= _MOST_TICKS:
             names = canvas.shortened(map(str, bands.labels))
-            ax.set_xticks(x, names, rotation=45, ha="right", rotation_mode="anchor", **canvas.literal(names))
+            ax.set_xticks(x, names, **_SLANTED, **canvas.literal(names))
     order = np.argsort(x, kind="stable")
     steps = np.diff(x[order])
     # Products often leave out their water-vapour bands. A multispectral sensor's bands are far apart anyway.

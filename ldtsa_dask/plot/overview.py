@@ -67,7 +67,7 @@ def overview(array: xr.DataArray, layers: Sequence[int] = (0,), window: Window |
     rows, cols = _spread(span.top, span.bottom, shape[0]), _spread(span.left, span.right, shape[1])
     if isinstance(raster, InMemory):
         return _upright(
-            raster.array[np.ix_(layers, rows, cols)], np.ones(shape, bool), grid.cropped(span), ""
+            raster.array[np.ix_(np.array(layers), rows, cols)], np.ones(shape, bool), grid.cropped(span), ""
         )
 
     if window is None and _affordable(raster):
@@ -78,19 +78,21 @@ def overview(array: xr.DataArray, layers: Sequence[int] = (0,), window: Window |
     else:
         raster = _finest(raster)
         parts = _some_tiles(raster, shape)
-        height, width = raster.tiling.size
-        note = f"Too large to read: {len(parts):,} samples of {height:,} x {width:,} pixels stand for their surroundings."
+        size = "{:,} x {:,} pixels".format(*raster.tiling.size)
+        note = f"Too large to read whole: {len(parts):,} samples of {size}, each filling its zone."
     if isinstance(raster, Stored):
         array = xr.DataArray(lazy_array(raster))
     values, shown = np.zeros((len(layers), *shape), raster.dtype), np.zeros(shape, bool)
-    pick = partial(_pick, list(layers), {raster.tiling.window(tile): part for tile, part in parts.items()})
+    pick = partial(
+        _pick, np.array(layers), {raster.tiling.window(tile): part for tile, part in parts.items()}
+    )
     for place, picked in each_tile("Drawing", array, pick, parts):
         values[:, *place], shown[place] = picked, True
     return _upright(values, shown, grid.cropped(span), note)
 
 
 def _pick(
-    layers: list[int], parts: dict[Window, _Part], block: np.ndarray, window: Window
+    layers: np.ndarray, parts: dict[Window, _Part], block: np.ndarray, window: Window
 ) -> tuple[tuple[slice, slice], np.ndarray]:
     place, rows, cols = parts[window]
     return place, block[np.ix_(layers, rows - window.top, cols - window.left)]
@@ -161,7 +163,7 @@ def _some_tiles(raster: Raster, shape: tuple[int, int]) -> dict[Tile, _Part]:
 def _zones(tiles: int, pixels: int, count: int) -> list[tuple[list[int], slice]]:
     """Along one axis, for each zone: tiles to try, from its middle outwards, and its place in the picture."""
     # A gap between wide samples shows that they are not neighbours.
-    gap = 2 if count < tiles and pixels >= 16 * count else 0
+    gap = 4 if count < tiles and pixels >= 24 * count else 0
     zones = []
     for n in range(count):
         tried = _spread(n * tiles // count, (n + 1) * tiles // count, 5)[[2, 1, 3, 0, 4]]

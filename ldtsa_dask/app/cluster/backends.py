@@ -85,7 +85,7 @@ def _join(options: config.SchedulerOptions) -> Client:
             tls_client_cert=str(tls.cert),
             tls_client_key=tls.key and str(tls.key),
         )
-    elif address.startswith("tls://") and not security.tls_ca_file:
+    elif address.startswith("tls://") and not security.get_tls_config_for_role("client")["ca_file"]:
         raise LdtsaError(
             f"{address} needs certificates. Name them under `tls` in a `kind: scheduler` config."
         )
@@ -105,9 +105,9 @@ def job_queue(wanted: config.Slurm | config.Pbs) -> Any:
     """A Slurm or PBS cluster with its scheduler in this process, and no job submitted."""
     from dask_jobqueue import PBSCluster, SLURMCluster
 
-    cluster_type = SLURMCluster if wanted.kind == "slurm" else PBSCluster
+    cluster_type: Any = SLURMCluster if wanted.kind == "slurm" else PBSCluster
 
-    class Job(cluster_type.job_cls):  # type: ignore[name-defined]
+    class Job(cluster_type.job_cls):
         async def close(self) -> None:
             await super().close()
             # dask-jobqueue leaves a cancelled job's status unchanged, on which closing the cluster can fail.

@@ -36,7 +36,7 @@ _DASK_SETTINGS = {
 
 
 def usable_memory(root: Path = Path("/")) -> int:
-    """Bytes that this process may use. Dask sees a container's limit, but not a batch job's or a service's."""
+    """Bytes that this process may use. Dask sees a container's limit, but not a batch job's."""
     limits, groups = [MEMORY_LIMIT], root / "proc/self/cgroup"
     for line in groups.read_text().splitlines() if groups.exists() else ():
         _, controllers, path = line.split(":", 2)
@@ -68,7 +68,7 @@ class _Worker(Worker):
 
 class _Nanny(Nanny):
     def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, worker_class=_Worker, **options)
+        super().__init__(*args, **options | {"worker_class": _Worker})
 
     async def kill(self, timeout: float = 5, reason: str = "nanny-kill") -> None:
         # Asked politely, a worker first finishes its task. Outputs are made to survive a kill.

@@ -132,7 +132,7 @@ def _require_package(who: str, version: str | None) -> None:
 
 def _require_same_dask(client: Client) -> None:
     """Pickled code and tasks only load in the same Python and Dask, so this check sends neither."""
-    versions = client.get_versions()
+    versions: Any = client.get_versions()
     ours = versions["client"]["packages"]
     peers = {"The scheduler": versions["scheduler"]}
     peers |= {f"Worker {address}": found for address, found in versions["workers"].items()}

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from matplotlib.colors import to_hex
+from sklearn.decomposition import PCA, KernelPCA
+
+import ldtsa_dask as ld
+from ldtsa_dask.accuracy import Assessment
+from ldtsa_dask.core.legend import Legend
+from ldtsa_dask.scene.arrays import legend_attrs
+from tests.plot.test_maps import NAMES
+from tests.scenes import fields, scattered
+
+pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
+LEGEND = Legend.of(range(1, 7), dict(enumerate(NAMES, 1)))
+
+
+def fitted(reducer=None):
+    """A model of a scene whose bands run from long to short, the third of them dead."""
+    scene, truth = fields(classes=6)
+    scene = scene.isel(band=slice(None, None, -1)).copy()
+    scene.values[2] = -9999
+    labels = scattered(truth).assign_attrs(legend_attrs(LEGEND))
+    return ld.SceneClassifier(reducer, context=0).fit(scene, labels)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fitted()
+
+
+def legend_text(ax):
+    ax.figure.canvas.draw()
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_spectra_rise_in_wavelength_with_a_gap_at_a_dropped_band(model):
+    ax, table = ld.plot.spectra(model), model.samples_
+    x, y = ax.lines[0].get_data()
+    assert legend_text(ax) == NAMES and np.allclose(x, np.linspace(400, 2400, 12))
+    assert np.isnan(y[-3]) and np.allclose(np.delete(y, -3)[::-1], np.median(table.X[table.y == 1], axis=0))
+
+
+def test_samples_are_the_reduced_training_pixels_in_their_colours(model):
+    ax, table = ld.plot.samples(model, (3, 1)), model.samples_
+    points = ax.collections[0]
+    first = [to_hex(colour) == LEGEND.colours[0] for colour in points.get_facecolors()]
+    expected = model.model_.reducer.transform(table.X[table.y == 1])[:, [2, 0]]
+    assert np.allclose(np.sort(points.get_offsets()[first], axis=0), np.sort(expected, axis=0))
+    assert legend_text(ax) == NAMES
+    assert ld.plot.samples(fitted(PCA(1))).get_ylabel().startswith("Class")
+
+
+def test_loadings_are_a_linear_reducers_weights():
+    model = fitted(PCA(2))
+    weights = model.model_.reducer.components_[1]
+    drawn = ld.plot.loadings(model).lines[-1].get_ydata()
+    assert np.allclose(np.delete(drawn, -3)[::-1], weights / np.abs(weights).max())
+    with pytest.raises(ld.LdtsaError, match="from 1 to 2"):
+        ld.plot.loadings(model, [3])
+    with pytest.raises(ld.LdtsaError, match="KernelPCA is not linear"):
+        ld.plot.loadings(fitted(KernelPCA(2, kernel="rbf")))
+
+
+def test_a_loaded_model_has_loadings_but_no_pixels(model, tmp_path):
+    model.save(tmp_path / "model.npz")
+    loaded = ld.SceneClassifier.load(tmp_path / "model.npz")
+    assert legend_text(ld.plot.loadings(loaded)) == ["Component 1", "Component 2", "Component 3"]
+    with pytest.raises(ld.LdtsaError, match="no training pixels"):
+        ld.plot.spectra(loaded)
+    with pytest.raises(ld.LdtsaError, match="not a fitted"):
+        ld.plot.samples(ld.SceneClassifier())
+
+
+def test_confusion_has_true_classes_in_rows():
+    truth, mapped = np.array([1, 1, 1, 1, 2, 3, 4, 5, 6]), np.array([1, 2, 2, 2, 2, 3, 4, 5, 6])
+    ax = ld.plot.confusion(Assessment.from_predictions(truth, mapped, LEGEND, "a test"))
+    ax.figure.canvas.draw()
+    assert [text.get_text() for text in ax.get_yticklabels()] == NAMES
+    assert ax.images[0].get_array()[0, :2].tolist() == [0.25, 0.75]
+    assert {text.get_position(): text.get_text() for text in ax.texts}[1, 0] == "3"
+
+
+def test_confusion_of_300_classes_stays_legible():
+    codes = np.arange(1, 301)
+    ax = ld.plot.confusion(Assessment.from_predictions(codes, codes, Legend.of(codes), "a test"))
+    assert ax.images[0].get_array().shape == (300, 300) and len(ax.get_yticks()) <= 40 and not ax.texts
