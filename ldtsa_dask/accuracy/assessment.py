@@ -143,7 +143,7 @@ class Assessment:
             f"From {self.n:,} labels: {self.method}.",
         ]
         if self.adjusted:
-            overall = _written(*map(float, self.adjusted.overall), ".1%")
+            overall = _written(float(self.adjusted.overall.value), float(self.adjusted.overall.margin), ".1%")
             lines.append(f"Area-weighted overall accuracy {overall}. Intervals are 95%.")
         return lines
 

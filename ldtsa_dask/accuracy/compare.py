@@ -37,7 +37,7 @@ _NO_CLASS = {
 
 
 def class_areas(classes: LayerLike) -> list[dict[str, Any]]:
-    """The "code", "name", "pixels" and "hectares" of each class of a map; no hectares (None) without a CRS."""
+    """The "code", "name", "pixels" and "hectares" (None without a CRS) of each class of a map."""
     layer = as_layer(classes)
     grid = grid_of(layer.array)
     area = PixelArea.of(grid)
@@ -84,10 +84,11 @@ def assess(
     grid = grid_of(layer.array)
     if probability_sample and labels.has_polygons:
         raise LdtsaError(
-            "A probability sample is of single points or pixels, but these labels are polygons or lines, whose "
-            "pixels are not independent. Give points, or leave probability_sample out."
+            "A probability sample is of single points or pixels, but these labels are polygons or lines, "
+            "whose pixels are not independent. Give points, or leave probability_sample out."
         )
-    _match(labels, labels.legend or Legend.of([]), layer.legend or Legend.of([]))  # to refuse before the work
+    if labels.legend:  # A mismatch of names is refused before the long work.
+        _match(labels, labels.legend, layer.legend or Legend.of([]))
     area, trained = PixelArea.of(grid), _training_pixels(layer, grid, training)
     off_map, on_empty = labels.census(layer.array)
     counts = Counts.total(
@@ -155,8 +156,8 @@ def _match(labels: Labels, reference: Legend, mapped: Legend) -> tuple[dict[int,
     names, colours = mapped.name_of, dict(zip(mapped.codes, mapped.colours, strict=True))
     if not labels.own_codes and not mapped.named:
         raise LdtsaError(
-            f"The labels have class names ({listing(reference.names, 3)}) but the map has only codes, so they "
-            "cannot be matched. Choose a column with the map's codes."
+            f"The labels have class names ({listing(reference.names, 3)}) but the map has only codes, "
+            "so they cannot be matched. Choose a column with the map's codes."
         )
     if not (reference.named and mapped.named):
         code_of = {code: code for code in reference.codes}
@@ -201,8 +202,8 @@ def _training_pixels(layer: Layer, grid: Grid, training: Any) -> Positions | Non
 
 def _overlap_note(counts: Counts, code_of: dict[int, int], complete: bool) -> str:
     note = (
-        f"{'' if complete else 'At least '}{counts.trained.total():,} of the {counts.pairs.total():,} test labels "
-        "overlap training pixels, so the accuracy is overstated."
+        f"{'' if complete else 'At least '}{counts.trained.total():,} of the {counts.pairs.total():,} "
+        "test labels overlap training pixels, so the accuracy is overstated."
     )
     if complete and (rest := counts.pairs - counts.trained):
         right = sum(n for (true, code), n in rest.items() if code_of[true] == code)
@@ -224,7 +225,5 @@ def _adjust(matrix: np.ndarray, areas: np.ndarray, names: np.ndarray, notes: lis
             f"{areas[unseen].sum() / areas.sum():.2%} of the map."
         )
     if (sizes == 1).any():
-        notes.append(
-            f"Intervals need two samples on each mapped class; these have one: {listing(names[sizes == 1])}."
-        )
+        notes.append(f"Too few samples (one) for intervals on mapped {listing(names[sizes == 1])}.")
     return metrics.adjusted(matrix, np.where(unseen, 0, areas).astype(float))

@@ -101,7 +101,7 @@ class TileCounter:
 
 
 def _indexed(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A short list that holds every code, and each one's place in it; without a sort where codes are small."""
+    """A short list that holds every code, and each one's place in it. Small codes need no sort."""
     if len(codes) and codes.min() >= 0 and codes.max() < 1 << 16:
         return np.arange(codes.max() + 1), codes
     return np.unique(codes, return_inverse=True)

@@ -76,8 +76,9 @@ def clusters(xs: np.ndarray, ys: np.ndarray, codes: np.ndarray) -> np.ndarray:
     even = max(np.sqrt(width * height / len(places)), max(width, height) / len(places))
     if np.median(gaps) < _CLUSTERED * even:
         return touching(xs, ys, codes, even / 2)
-    _, first, same = np.unique(np.c_[xs, ys, codes], axis=0, return_index=True, return_inverse=True)
-    return first[same]
+    order = np.lexsort((codes, xs, ys))
+    same = np.flatnonzero(~np.diff(np.c_[xs, ys, codes][order], axis=0).any(axis=1))
+    return joined(len(xs), order[same], order[same + 1])
 
 
 def lattice_step(xs: np.ndarray, ys: np.ndarray) -> float | None:
@@ -93,4 +94,4 @@ def _gaps(xs: np.ndarray, ys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     distinct = np.unique(xs + 1j * ys)
     places = np.c_[distinct.real, distinct.imag]
-    return places, KDTree(places).query(places, k=[2])[0][:, 0]
+    return places, KDTree(places, balanced_tree=False).query(places, k=[2])[0][:, 0]

@@ -1,8 +1,16 @@
 """From labels to a table of spectra, and from labels to training and test labels."""
 
-from .draw import MAX_PER_CLASS, sample
+from .draw import MAX_PER_CLASS, require_overlap, sample
 from .positions import encode_training
 from .samples import Samples, Summary
 from .split import split_labels
 
-__all__ = ["MAX_PER_CLASS", "Samples", "Summary", "encode_training", "sample", "split_labels"]
+__all__ = [
+    "MAX_PER_CLASS",
+    "Samples",
+    "Summary",
+    "encode_training",
+    "require_overlap",
+    "sample",
+    "split_labels",
+]

@@ -90,6 +90,12 @@ def no_overlap(labels: Labels, grid: Grid, what: str) -> LdtsaError:
     )
 
 
+def require_overlap(labels: Labels, grid: Grid) -> None:
+    """Refuse labels of which none lies on a grid, without reading the scene."""
+    if not labels.find(grid, Quota(1, 0)).found.total():
+        raise no_overlap(labels, grid, "scene")
+
+
 def _check_found(pool: Pool, labels: Labels, grid: Grid) -> None:
     counts = [n for n in pool.found.values() if n]
     if not counts and pool.conflicts:
@@ -102,8 +108,8 @@ def _check_found(pool: Pool, labels: Labels, grid: Grid) -> None:
         raise no_overlap(labels, grid, "scene")
     if len(counts) > 20 and counts.count(1) > 0.8 * len(counts):
         raise LdtsaError(
-            f"The labels have {len(counts):,} different values in {sum(counts):,} pixels, which look like IDs "
-            "or measurements, not classes. Choose the column or layer that holds the classes."
+            f"The labels have {len(counts):,} different values in {sum(counts):,} pixels, which look like "
+            "IDs or measurements, not classes. Choose the column or layer that holds the classes."
         )
 
 

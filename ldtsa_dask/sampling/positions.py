@@ -1,4 +1,4 @@
-"""The training pixels as a short text, which a map carries so that `assess` can tell a test that reuses them."""
+"""Training pixels as a short text, which a map carries so that `assess` can tell if a test reuses them."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Positions(NamedTuple):
 
 
 def encode_training(rows: np.ndarray, cols: np.ndarray, grid: Grid) -> str:
-    """Pixels of the training scene's grid as ASCII text of about 100 kB at most: a random part, if need be."""
+    """Pixels of a grid as ASCII text of about 100 kB at most: a random part of them, if need be."""
     order = np.argsort(rank(rows, cols, 0))
     places = (rows.astype(np.int64) * grid.width + cols)[order]
     while len(packed := _packed(places)) > _MOST_CHARACTERS:

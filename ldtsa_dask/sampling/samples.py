@@ -57,9 +57,10 @@ class Summary:
     @property
     def notes(self) -> list[str]:
         """A sentence for each thing that the user should know."""
+        bands = self.dropped_bands
         notes = [
-            f"Dropped bands ({reason}): {listing(b for b, why in self.dropped_bands.items() if why == reason)}."
-            for reason in dict.fromkeys(self.dropped_bands.values())
+            f"Dropped bands ({reason}): {listing(band for band in bands if bands[band] == reason)}."
+            for reason in dict.fromkeys(bands.values())
         ]
         counts = {
             "off the scene": self.off_scene,

@@ -62,7 +62,8 @@ def split_labels(labels: Any, test_size: float = 0.3, random_state: int | None =
 
 def _nearest_share(sizes: np.ndarray, share: float) -> list[int]:
     """Some but not all of the groups: in the order given, each that brings their size nearer to a share."""
-    wanted, taken = share * sizes.sum(), []
+    wanted = share * sizes.sum()
+    taken: list[int] = []
     for n, size in enumerate(sizes.tolist()):
         if size < 2 * wanted and len(taken) < len(sizes) - 1:
             taken.append(n)

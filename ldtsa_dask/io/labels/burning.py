@@ -12,7 +12,6 @@ from rasterio.features import rasterize
 
 from ...grid import Window
 from .pixels import Pixels
-from .placement import inside
 
 _SIDE = 512
 #: Polygons of fewer pixels than this are checked for holding a pixel's centre.
@@ -95,10 +94,3 @@ def holds_no_centre(shapes: np.ndarray) -> np.ndarray:
             rows, cols = np.mgrid[np.floor(top) : bottom, np.floor(left) : right] + 0.5
             empty[n] = not shapely.contains_xy(shapes[n], cols, rows).any()
     return empty
-
-
-def pixels_at(shapes: np.ndarray, codes: np.ndarray, groups: np.ndarray, window: Window) -> Pixels:
-    """The pixel that each shape lies in, for those in a window."""
-    cols, rows = shapely.get_coordinates(shapely.point_on_surface(shapes)).T
-    hit, rows, cols = inside(rows, cols, window)
-    return Pixels(rows, cols, codes[hit], groups[hit])

@@ -18,6 +18,7 @@ _CLASS_WORDS = "class|classes|label|category|landcover|cover|landuse|lulc|lc|cro
 _CLASS_COLUMN = re.compile(rf"({_CLASS_WORDS})(name|id|code|type|label|value|num)?(?<!^c)")
 _CODE_COLUMN = re.compile(r".*(id|code|value|num|class)")
 _ID_COLUMN = re.compile(r"|(f|o|u|g|object|ogcf|point|plot|poly|polygon|sample)?id|index|unnamed\d+")
+_REMARK_COLUMN = re.compile(r".*(date|time|timestamp|notes?|comments?|remarks?)|year|observer|surveyor")
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d*)?([eE][+-]\d+)?", re.ASCII)
 #: What R, spreadsheets and databases write for a gap in a column of numbers.
 GAPS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-"})
@@ -48,7 +49,7 @@ def column_key(name: object) -> str:
 
 
 def classes_of(table: pd.DataFrame, column: str | None) -> Classes:
-    """The classes in a table of attributes. Names get codes from a column of the file's own, else 1, 2, ..."""
+    """The classes in a table. Names get the file's own codes if it has any, else 1, 2, ... by alphabet."""
     if table.columns.has_duplicates:
         raise LdtsaError(
             f"Two columns are called {table.columns[table.columns.duplicated()][0]}. Rename one."
@@ -69,9 +70,16 @@ def classes_of(table: pd.DataFrame, column: str | None) -> Classes:
         return Classes(known, codes, Legend.of(np.unique(codes)), True)
     check_class_count(values.nunique())
     own = _own_codes(table[known], values)
-    code_of = own or {name: n for n, name in enumerate(sorted(values.unique(), key=name_key), 1)}
+    code_of = own or _new_codes(list(values.unique()))
     legend = Legend.of(code_of.values(), {code: name for name, code in code_of.items()})
     return Classes(known, values.map(code_of).to_numpy(np.int64), legend, bool(own))
+
+
+def _new_codes(names: list[str]) -> dict[str, int]:
+    """Codes by alphabet. Whole numbers among the names keep their value, and the rest follow them."""
+    codes = {name: int(name) for name in names if re.fullmatch("0|[1-9][0-9]{0,8}", name)}
+    rest = sorted(set(names) - codes.keys(), key=name_key)
+    return codes | {name: n for n, name in enumerate(rest, max(codes.values(), default=0) + 1)}
 
 
 def _named(table: pd.DataFrame, column: str) -> str:
@@ -124,10 +132,12 @@ def _own_codes(table: pd.DataFrame, names: pd.Series) -> dict[str, int] | None:
 
 
 def _only_candidate(table: pd.DataFrame) -> str:
-    """The one column that can be meant: the only one named like classes, or the only one that could hold them."""
+    """The only column that is named like classes, or else the only one that could hold them."""
     usable = {}
     for name in table.columns:
-        values = _values(table[name]) if table[name].dtype.kind != "M" else pd.Series()
+        if table[name].dtype.kind == "M" or _REMARK_COLUMN.fullmatch(column_key(name)):
+            continue
+        values = _values(table[name])
         if values.count() and (_is_whole(values) or not pd.api.types.is_numeric_dtype(values)):
             usable[name] = values
     named = [name for name in table.columns if _CLASS_COLUMN.fullmatch(column_key(name))]
@@ -148,8 +158,8 @@ def _only_candidate(table: pd.DataFrame) -> str:
             return (texts or group)[0]
     if not varied:
         raise LdtsaError(
-            f"No column holds class names or whole numbers; the columns are: {listing(table.columns, 20) or 'none'}. "
-            "Add one, or name it with column=."
+            "No column holds class names or whole numbers. Besides positions, the labels have: "
+            f"{listing(table.columns, 20) or 'nothing'}. Add one, or name it with column=."
         )
     varied.sort(key=lambda name: name not in named)
     options = listing((f"{name} ({usable[name].nunique()} values)" for name in varied), 12)

@@ -61,10 +61,12 @@ def _from_numpy(values: np.ndarray) -> xr.DataArray:
         values = values.squeeze(values.shape.index(1))
     if values.ndim != 2:
         raise LdtsaError(
-            f"Expected a file, a GeoDataFrame or a (rows, columns) array of classes, found shape {values.shape}."
+            f"Expected a file, a GeoDataFrame or a 2-D array of classes, found shape {values.shape}."
         )
     if isinstance(values, np.ma.MaskedArray):
-        return on_grid(values.astype(float).filled(np.nan), Grid(*values.shape), attrs={"nodata": np.nan})
+        return on_grid(
+            np.ma.filled(values.astype(float), np.nan), Grid(*values.shape), attrs={"nodata": np.nan}
+        )
     return on_grid(values, Grid(*values.shape))
 
 

@@ -132,7 +132,7 @@ def tally(codes: np.ndarray) -> dict[int, int]:
 def check_class_count(count: int) -> None:
     if count > MOST_CLASSES:
         raise LdtsaError(
-            f"Found over {MOST_CLASSES:,} different values, which look like measurements or IDs, not classes. "
+            f"Found over {MOST_CLASSES:,} different values, which look like measurements or IDs. "
             "Give a layer or column of class codes."
         )
 

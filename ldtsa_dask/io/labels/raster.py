@@ -204,7 +204,7 @@ def _fineness(own: Grid, grid: Grid) -> float:
 
 
 def _missed(reader: _Reader, grid: Grid, block: np.ndarray, window: Window) -> tuple[Pixels, Pixels, Pixels]:
-    """The first pixel of each piece that holds no centre of `grid`; the seam of those that do; all the seam."""
+    """The first pixel of each piece that holds no centre of `grid`, the seam of the others, and all of it."""
     pixels = reader.labelled(block, window, grouped=True)
     seam = reader.seam(pixels, window)
     hits = Pixels.stacked(reader.onto(pixels, window, grid, grid.window)).groups

@@ -18,10 +18,10 @@ from ...parallel.gather import each_tile
 from ...parallel.lazy import raster_of
 from ...scene.arrays import grid_of
 from .base import Groups, Labels, Result, Visitor
-from .burning import Burner, box_of, holds_no_centre, pixels_at
+from .burning import Burner, box_of, holds_no_centre
 from .classes import Classes
 from .pixels import Pixels, Pool, Quota, settled
-from .placement import describe_extent, moved, to_pixels
+from .placement import describe_extent, inside, moved, to_pixels
 
 if TYPE_CHECKING:
     from rasterio.crs import CRS
@@ -87,7 +87,8 @@ class ShapeLabels(Labels):
 
     def __repr__(self) -> str:
         names = self.legend_for(np.unique(self.codes)).names
-        return f"<Labels: {len(self.shapes):,} {'shapes' if self.has_polygons else 'points'} of {listing(names)}>"
+        kind = "shapes" if self.has_polygons else "points"
+        return f"<Labels: {len(self.shapes):,} {kind} of {listing(names)}>"
 
     @property
     def has_polygons(self) -> bool:
@@ -138,7 +139,7 @@ class ShapeLabels(Labels):
         left, bottom, right, top = bounds = tuple(shapely.total_bounds(self.shapes))
         if self.in_pixels:
             size = f"{grid.height} x {grid.width} pixels"
-            return f"rows {bottom // 1:.0f} to {top // 1:.0f}, columns {left // 1:.0f} to {right // 1:.0f} of {size}"
+            return f"rows {int(bottom)} to {int(top)}, columns {int(left)} to {int(right)} of {size}"
         text = describe_extent(bounds, self.crs)
         xs, ys = moved(np.array([left, right]), np.array([bottom, top]), self.crs, grid.crs)
         if self.crs and grid.crs and self.crs != grid.crs and np.isfinite([xs, ys]).all():
@@ -164,34 +165,41 @@ class ShapeLabels(Labels):
         return kept, held
 
     def _placed(self, grid: Grid) -> _Placed:
-        shapes = self._in_pixels(grid)
-        codes, groups = self.codes, self.groups
-        single = (shapely.get_dimensions(shapes) == 0) | holds_no_centre(shapes)
-        points = pixels_at(shapes[single], codes[single], groups[single], grid.window)
-        frame = box_of(grid.window)
-        burnt = ~single
-        burnt[burnt] = shapely.intersects(shapes[burnt], frame) & ~shapely.touches(shapes[burnt], frame)
-        burner = Burner(shapes[burnt], codes[burnt], groups[burnt], points)
-        return _Placed(burner, len(self.shapes) - points.size - int(burnt.sum()))
-
-    def _in_pixels(self, grid: Grid) -> np.ndarray:
-        if self.in_pixels:
-            return self.shapes
         if self.crs is not None and grid.crs is None and grid.transform.is_identity:
             raise LdtsaError(
                 f"The labels span {self.extent(grid)}, but the scene has no georeferencing to place them on. "
                 "Give it a CRS and transform, or give the labels as a raster or as a CSV of row and column."
             )
-        shapes = self.shapes.copy()
+        long = shapely.get_dimensions(self.shapes) > 0
+        shapes, codes, groups = self._outlines(self.shapes[long], grid), self.codes[long], self.groups[long]
+        small, frame = holds_no_centre(shapes), box_of(grid.window)
+        places = np.r_[
+            self._in_pixels(shapely.get_coordinates(self.shapes[~long]), grid),
+            shapely.get_coordinates(shapely.point_on_surface(shapes[small])),
+        ]
+        hit, rows, cols = inside(places[:, 1], places[:, 0], grid.window)
+        single = np.r_[np.flatnonzero(~long), np.flatnonzero(long)[small]][hit]
+        points = Pixels(rows, cols, self.codes[single], self.groups[single])
+        burnt = ~small & shapely.intersects(shapes, frame) & ~shapely.touches(shapes, frame)
+        burner = Burner(shapes[burnt], codes[burnt], groups[burnt], points)
+        return _Placed(burner, len(self.shapes) - points.size - int(burnt.sum()))
+
+    def _in_pixels(self, places: np.ndarray, grid: Grid) -> np.ndarray:
+        """(column, row) for each (x, y)."""
+        if self.in_pixels or not len(places):
+            return places
+        return np.column_stack(to_pixels(places[:, 0], places[:, 1], self.crs, grid)[::-1])
+
+    def _outlines(self, shapes: np.ndarray, grid: Grid) -> np.ndarray:
+        """Lines and polygons in pixel coordinates."""
         if self.crs is not None and grid.crs is not None and self.crs != grid.crs:
             # A long straight edge is a curve in another CRS; this is about 2 km in either unit.
-            long = shapely.get_dimensions(shapes) > 0
-            shapes[long] = shapely.segmentize(shapes[long], 0.02 if self.crs.is_geographic else 2000)
+            shapes = shapely.segmentize(shapes, 0.02 if self.crs.is_geographic else 2000)
         places, owner = shapely.get_coordinates(shapes, return_index=True)
-        rows, cols = to_pixels(places[:, 0], places[:, 1], self.crs, grid)
+        places = self._in_pixels(places, grid)
         # A ring of NaN does not close, so what has no place in the scene's CRS goes far outside it.
-        lost = np.isin(owner, owner[np.isnan(rows + cols)])
-        return shapely.set_coordinates(shapes, np.where(lost[:, None], -1e9, np.c_[cols, rows]))
+        lost = np.isin(owner, owner[np.isnan(places).any(axis=1)])
+        return shapely.set_coordinates(shapes.copy(), np.where(lost[:, None], -1e9, places))
 
 
 def _check_degrees(bounds: np.ndarray) -> None:
@@ -207,7 +215,7 @@ def _grouped(shapes: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """A group for each shape: those of one class that overlap share one, as do points that cluster."""
     kinds = shapely.get_dimensions(shapes)
     points, others = np.flatnonzero(kinds == 0), np.flatnonzero(kinds > 0)
-    one, two = shapely.STRtree(shapes).query(shapes[others], "intersects")
+    two, one = shapely.STRtree(shapes[others]).query(shapes, "intersects")
     one = others[one]
     pairs = np.flatnonzero((one != two) & (codes[one] == codes[two]))
     pairs = pairs[~shapely.touches(shapes[one[pairs]], shapes[two[pairs]])]

@@ -24,6 +24,7 @@ _AXES = {
     "pixels": ("col|column", "row"),
     "lines": ("sample", "line"),
 }
+_IN_PIXELS = ("pixels", "lines")
 _SEPARATORS = ",;\t|"
 #: Lines that may stand above the header.
 _PREAMBLE = 50
@@ -42,7 +43,9 @@ def read_table(url: str) -> pd.DataFrame:
         above, separator = _header(lines, redact(url))
         reader = csv.reader(lines[above:], delimiter=separator, skipinitialspace=True)
         header = [cell.strip() for cell in next(reader)]
-        rows = {above + reader.line_num: [cell.strip() for cell in row] for row in reader}
+        rows = {}
+        for row in reader:
+            rows[above + reader.line_num] = [cell.strip() for cell in row]
     except csv.Error as error:
         raise LdtsaError(f"{redact(url)} is not a CSV table: {error}.") from None
     while not header[-1] and not any(any(row[len(header) - 1 :]) for row in rows.values()):
@@ -122,7 +125,7 @@ def from_table(table: pd.DataFrame, column: str | None, crs: CRS | None) -> Shap
         raise LdtsaError(f"Several columns could hold the positions: {names}. Keep one pair.")
     (x,), (y,) = found[kind]
     xs, ys = _numbers(table[x], kind), _numbers(table[y], kind)
-    in_pixels = kind in ("pixels", "lines")
+    in_pixels = kind in _IN_PIXELS
     if in_pixels:
         xs, ys, crs = np.floor(xs) + 0.5, np.floor(ys) + 0.5, None
     elif kind == "degrees" and (crs is None or not (crs.is_geographic or (np.abs(xs) > 360).any())):
@@ -133,7 +136,8 @@ def from_table(table: pd.DataFrame, column: str | None, crs: CRS | None) -> Shap
                 "Give the CRS of those with crs=, or crs='EPSG:4326' to use the degrees."
             )
     used = [name for pair in found.values() for names in pair for name in names if name != column]
-    points = np.where(np.isfinite(xs + ys), shapely.points(xs, ys), None)
+    points = shapely.points(xs, ys)
+    points[~np.isfinite(xs + ys)] = None
     return ShapeLabels.of(points, classes_of(table.drop(columns=set(used)), column), crs, in_pixels)
 
 
@@ -158,14 +162,15 @@ def _numbers(column: pd.Series, kind: str) -> np.ndarray:
     if not readings:
         line = max(marks.values(), key=np.sum).to_numpy().argmin()
         raise LdtsaError(
-            f"Line {column.index[line]} has {written.iloc[line]!r} in column {column.name}, which is not a number "
-            "like the others there. Write plain decimal numbers."
+            f"Line {column.index[line]} has {written.iloc[line]!r} in column {column.name}, which is not "
+            "a number like the others there. Write plain decimal numbers."
         )
-    # 412.345 has a decimal point, as programs write it; 412,345 could be either.
-    if len(readings) == 2 and (commas := text.str.contains(",").to_numpy()).any():
-        line = commas.argmax()
+    # On a map, 412.345 has a decimal point, as programs write it. 412,345 and row 1.234 are ambiguous.
+    marked = text.str.contains("[.,]" if kind in _IN_PIXELS else ",").to_numpy()
+    if len(readings) == 2 and marked.any():
+        line = marked.argmax()
         raise LdtsaError(
-            f"Line {column.index[line]} has {written.iloc[line]!r} in column {column.name}: the comma could mark "
-            "decimals or thousands. Save the numbers with a decimal point and no thousands separator."
+            f"Line {column.index[line]} has {written.iloc[line]!r} in column {column.name}: that could "
+            "mark decimals or thousands. Save the numbers with a decimal point, and thousands unmarked."
         )
     return readings[0]

@@ -23,7 +23,8 @@ def read(tmp_path, text, **options):
         "\ufeffX;Y;Class\r\n400075,0;5799955,0;forêt\r\n401215,5;5799085,5;water\r\n",
         "sep=;\nEasting (m);Northing (m);Label\n400.075,0;5.799.955,0;forêt\n401 215,5;5 799 085,5;water",
         'x,y,class\n"400,075.00","5,799,955",forêt\n"401,215.00","5,799,085",water\n',
-        "Survey, x and y in metres,\n\n,,\n x , y , CLASS \n\n 400075 , 5799955 , forêt \n,,\n401215,5799085,water\n\n",
+        "Survey, x and y in metres,\n\n,,\n x , y , CLASS \n\n"
+        " 400075 , 5799955 , forêt \n,,\n401215,5799085,water\n\n",
         "class\trow\tcol\t\nforêt\t1\t2\t\nwater\t30\t40\t\nsoil\t\t\t\n",
         ",sample,row,column,kind\n0,1,1,2,forêt\n,sample,row,column,kind\n1,2,30,40,water\n",
         f"Latitude,Longitude,crop\n{LAT[0]},{LON[0]},forêt\n{LAT[1]},{LON[1]},water\n",
@@ -57,6 +58,7 @@ def test_rounded_degrees_do_not_silently_win_over_map_coordinates(tmp_path):
         ("x,y,class\n400075,5,5799955,5,a\n", "Line 2 .* 5 values under 3 headings"),
         ("x;y;class\n400,075;5799955;a\n", "decimals or thousands"),
         ('x,y,class\n1,2,"a\n3,4,b\n5,6,c\n', "quote"),
+        ("row;col;class\n1.234;5;a\n", "decimals or thousands"),
         ("lon,lat,class\n45.1,120.3,a\n", "Swap them"),
         ("x,y,class,class\n1,2,a,b\n", "Two columns are called class"),
         ("row,col,class\n600,2,a\n", "rows 600 to 600, columns 2 to 2 of 60 x 70"),

@@ -123,6 +123,7 @@ def test_codes_and_names():
     assert classes(v=[2.0, np.nan, 5.0]) == classes(v=["2", "NA", " 5,0"]) == {2: "2", 5: "5"}
     names = ["water ", "Water", "water", "fore\u0302t", "forêt", "None"]
     assert classes(v=names) == {1: "forêt", 2: "None", 3: "water"}
+    assert classes(v=["20", "3", "3a"]) == {3: "3", 20: "20", 21: "3a"}
     assert classes(label=["b", "a", "b"], id=[10, 20, 10]) == {10: "b", 20: "a"}
 
 
@@ -132,6 +133,8 @@ def test_the_column_is_chosen_only_where_one_can_be_meant():
     assert classes("LEVEL 2", level_1=["x", "x", "y"], level_2=["p", "q", "q"]) == {1: "p", 2: "q"}
     with pytest.raises(LdtsaError, match=r"level_1 \(2 values\), level_2 \(2 values\)"):
         classes(level_1=["x", "x", "y"], level_2=["p", "q", "q"])
+    with pytest.raises(LdtsaError, match="No column holds class names"):
+        classes(survey_date=["2024-05-01", "2024-05-02"])
     with pytest.raises(LdtsaError, match="no column crop. They have: kind"):
         classes("crop", kind=["x", "y"])
 
