@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -13,9 +13,9 @@ import xarray as xr
 from .core.bands import Bands
 from .core.folds import thinned
 from .core.kernel import Kernel, Projection
-from .core.neighbourhoods import LEVELS, Table, guide_of, patches, ring_values, rings, smoothed
+from .core.neighbourhoods import LEVELS, Table, box_around, guide_of, patches, ring_values, rings, smoothed
 from .core.projection import Scaling
-from .core.smoothing import Smoother
+from .core.reducers import Reduce
 from .core.tuning import Evidence
 from .parallel.gather import gather
 from .scene.arrays import bands_of
@@ -26,12 +26,10 @@ if TYPE_CHECKING:
 #: Settings are chosen on about this many pixels at most, which bounds the time and the tables.
 SURVEYED = 1200
 
-Reduce = Callable[[np.ndarray], np.ndarray]
-
 
 @dataclass(frozen=True, eq=False)
 class _Spectra:
-    """Turns stored values into spectra less their `centre`, which keeps float32 precise."""
+    """Turns stored values of the bands at `positions` into spectra less their `centre`, for precision."""
 
     bands: Bands
     positions: np.ndarray
@@ -39,7 +37,7 @@ class _Spectra:
     varying: np.ndarray
 
     def __call__(self, stored: np.ndarray) -> np.ndarray:
-        physical = self.bands.physical(stored[self.positions]).T
+        physical = self.bands.physical(stored).T
         physical -= self.centre
         # Smoothing would turn the rounding of a constant band into a signal.
         physical *= self.varying
@@ -93,7 +91,7 @@ class Survey:
         if not levels:
             return {}
         guides = {level: self.guides[level] for level in levels}
-        halo = max(LEVELS[level].filter.reach for level in levels) * (2 if neighbours else 1)
+        halo = max(LEVELS[level].halo(neighbours) for level in levels)
         func = partial(_smoothed, self.spectra, guides, halo, neighbours, reduce)
         found = gather(self.scene, self.samples.rows[index], self.samples.cols[index], func, halo)
         return {level: Table(rows[:, 0], rows[:, 1:]) for level, rows in zip(guides, found, strict=True)}
@@ -101,7 +99,7 @@ class Survey:
 
 def _rings(spectra: _Spectra, block: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> tuple[np.ndarray]:
     stored, outside = ring_values(block, rows, cols)
-    return (np.where(outside, np.nan, spectra(stored)).transpose(1, 2, 0),)
+    return (np.where(outside, np.nan, spectra(stored[spectra.positions])).transpose(1, 2, 0),)
 
 
 def _smoothed(
@@ -114,27 +112,21 @@ def _smoothed(
     rows: np.ndarray,
     cols: np.ndarray,
 ) -> tuple[np.ndarray, ...]:
+    # Unlike BLAS, the kernel rounds alike wherever a pixel lies, so chunking cannot change the model.
+    projections = tuple(Projection(spectra.centre, guide) for guide in guides.values())
+    kernel = Kernel(spectra.bands, np.arange(len(spectra.bands)), spectra.centre, projections)
     groups, parts = patches(rows, cols, halo), []
-    for members, down, across in groups:
-        values = layers = spectra(block[:, down, across])
-        valid = np.isfinite(values).all(axis=0)
-        values[:, ~valid] = 0
+    for members in groups:
+        down, across = box_around(rows[members], cols[members], halo)
+        stored = block[spectra.positions, down, across]
+        images, layers = np.split(kernel(stored)["projected"], len(guides)), spectra(stored)
         if reduce:
-            features = np.asarray(reduce(values[:, valid].T + spectra.centre))
+            valid = np.isfinite(layers).all(axis=0)
+            features = np.asarray(reduce(layers[:, valid].T + spectra.centre))
             layers = np.zeros((features.shape[1], *valid.shape), np.float32)
             layers[:, valid] = features.T
         at = rows[members] - down.start, cols[members] - across.start
-        found = []
-        for level, guide in guides.items():
-            smoother = Smoother(LEVELS[level].filter, _projected(guide, values), valid)
-            found.append(smoothed(smoother, layers, *at, LEVELS[level].neighbours * neighbours))
-        parts.append(found)
-    back = np.argsort(np.concatenate([members for members, *_ in groups]))
+        pairs = zip(guides, images, strict=True)
+        parts.append([smoothed(LEVELS[level], image, layers, *at, neighbours) for level, image in pairs])
+    back = np.argsort(np.concatenate(groups))
     return tuple(np.concatenate(column)[back] for column in zip(*parts, strict=True))
-
-
-def _projected(matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
-    # Unlike BLAS, the kernel rounds alike wherever a pixel lies, so chunking cannot change the model.
-    depth = len(values)
-    projection = Projection(np.zeros(depth), matrix)
-    return Kernel(Bands.of(depth), np.arange(depth), projection.centre, (projection,))(values)["projected"]

@@ -6,13 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
+from scipy.spatial.distance import cdist
 
 from .kernel import Head
 from .neighbourhoods import Table
 
+#: The most landmarks, unless there are more classes: then each class's mean is one.
 LANDMARKS = 128
 #: Landmarks are chosen among this many samples, for how well they explain this many.
 _CANDIDATES, _WITNESSES = 512, 4096
+#: Beyond this many classes, the kernel is at least narrow enough to tell the nearest of them apart.
+_CROWD = 24
+_BALANCE = 0.5
 _ROUNDS = 20
 _LINEAR = 0.3
 #: Scores of about 0 to 1 times this give probabilities soft enough to be worth smoothing.
@@ -42,7 +47,14 @@ def fit_head(table: Table, codes: np.ndarray, shape: Shape) -> Head:
     Z = table.values
     spread = 2 * float(Z.var(axis=0).sum()) or 1.0
     gamma, targets = shape.narrowness / spread, codes[:, None] == np.arange(codes.max() + 1)
-    landmarks = _choose(Z, targets, gamma)
+    counts = targets.sum(axis=0)
+    means = (targets.T @ Z / counts[:, None]).astype(Z.dtype)
+    if len(means) > _CROWD and (gap := np.median(np.sort(cdist(means, means, "sqeuclidean"))[:, 1])):
+        gamma = max(gamma, 0.5 / float(gap))
+    landmarks = means if len(means) > LANDMARKS else _choose(Z, targets, gamma)
+    # Label counts say little about area, so a class of a few points must not be drowned by polygons.
+    shares = counts[codes] ** -_BALANCE
+    shares /= shares.mean()
 
     def design(rows: np.ndarray) -> np.ndarray:
         linear = rows * np.float32(np.sqrt(_LINEAR / spread))
@@ -59,7 +71,7 @@ def fit_head(table: Table, codes: np.ndarray, shape: Shape) -> Head:
         if shape.growth:
             gaps = (around - mean[:, None]).reshape(-1, rows.shape[1]).astype(np.float64)
             penalty += shape.growth / count * gaps.T @ gaps
-    weights = _hinge(rows, targets, penalty) * _LOGITS
+    weights = _hinge(rows, targets, shares, penalty) * _LOGITS
     weights[len(landmarks) : -1] *= np.sqrt(_LINEAR / spread)
     return Head(exact, gamma, weights)
 
@@ -101,10 +113,10 @@ def _choose(Z: np.ndarray, targets: np.ndarray, gamma: float) -> np.ndarray:
     return candidates[chosen]
 
 
-def _hinge(rows: np.ndarray, targets: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+def _hinge(rows: np.ndarray, targets: np.ndarray, shares: np.ndarray, penalty: np.ndarray) -> np.ndarray:
     """Ridge regression, repeated with momentum on targets that let scores beyond 0 or 1 stand."""
-    inverse = linalg.inv(rows.T @ rows + penalty, check_finite=False)
-    hat = inverse @ rows.T
+    weighted = rows.T * shares
+    hat = linalg.inv(weighted @ rows + penalty, check_finite=False) @ weighted
     weights = previous = hat @ targets
     for n in range(_ROUNDS):
         scores = rows @ (weights + n / (n + 3) * (weights - previous))

@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
+from .regions import members
 from .smoothing import Filter, Smoother
 
 GUIDE_CHANNELS = 8
@@ -35,6 +36,10 @@ class Level:
     filter: Filter
     sharp: bool
     neighbours: int = 8
+
+    def halo(self, neighbours: bool) -> int:
+        """How far around a pixel its row of a table draws on."""
+        return self.filter.reach * (2 if neighbours else 1)
 
 
 #: Level 0 is no context. The others suit small objects, large objects, distinct fields and look-alike fields.
@@ -125,32 +130,38 @@ def guide_of(ring: Table, sharp: bool) -> np.ndarray:
 
 
 def smoothed(
-    smoother: Smoother, layers: np.ndarray, rows: np.ndarray, cols: np.ndarray, neighbours: int
+    level: Level, guide: np.ndarray, layers: np.ndarray, rows: np.ndarray, cols: np.ndarray, neighbours: bool
 ) -> np.ndarray:
-    """(n, 1 + neighbours, depth) smoothed `layers` at some pixels, each before its neighbours."""
-    down, across = rows[:, None], cols[:, None]
+    """(n, 1 + m, depth) smoothed `layers` at some pixels, each before its neighbours if they are wanted.
+
+    `guide` and `layers` are (depth, y, x), and the guide is NaN on nodata.
+    """
+    box = box_around(rows, cols, level.halo(neighbours))
+    guide, layers = guide[:, *box], layers[:, *box]
+    smoother = Smoother(level.filter, guide, np.isfinite(guide).all(axis=0))
+    down, across = rows[:, None] - box[0].start, cols[:, None] - box[1].start
     if neighbours:
-        more = smoother.sources(rows, cols, neighbours)
+        more = smoother.sources(down[:, 0], across[:, 0], level.neighbours)
         down, across = np.hstack([down, more[0]]), np.hstack([across, more[1]])
     starts = range(0, len(layers), _LAYERS_AT_ONCE)
     parts = [smoother.smooth(layers[at : at + _LAYERS_AT_ONCE])[:, down, across] for at in starts]
     return np.concatenate(parts).transpose(1, 2, 0)
 
 
-def patches(rows: np.ndarray, cols: np.ndarray, halo: int) -> list[tuple[np.ndarray, slice, slice]]:
-    """Some pixels in groups, each with a box reaching `halo` beyond it, so as to cover little else."""
+def box_around(rows: np.ndarray, cols: np.ndarray, halo: int) -> tuple[slice, slice]:
+    """The rows and columns of a block that lie within `halo` of the box of some pixels."""
+    down, across = (slice(max(at.min() - halo, 0), at.max() + halo + 1) for at in (rows, cols))
+    return down, across
 
-    def boxed(members: np.ndarray) -> tuple[np.ndarray, slice, slice]:
-        down, across = (
-            slice(max(at[members].min() - halo, 0), at[members].max() + halo + 1) for at in (rows, cols)
-        )
-        return members, down, across
 
-    def area(boxes: list[tuple[np.ndarray, slice, slice]]) -> int:
-        return sum((down.stop - down.start) * (across.stop - across.start) for _, down, across in boxes)
+def patches(rows: np.ndarray, cols: np.ndarray, halo: int) -> list[np.ndarray]:
+    """Positions of some pixels in groups whose boxes, with their halos, cover little else."""
 
-    def split(side: int) -> list[tuple[np.ndarray, slice, slice]]:
+    def split(side: int) -> list[np.ndarray]:
         squares = (rows - rows.min()) // side * (cols.max() + 1) + (cols - cols.min()) // side
-        return [boxed(np.flatnonzero(squares == square)) for square in np.unique(squares)]
+        return list(members(squares).values())
+
+    def area(groups: list[np.ndarray]) -> int:
+        return sum((np.ptp(rows[at]) + 2 * halo + 1) * (np.ptp(cols[at]) + 2 * halo + 1) for at in groups)
 
     return min(map(split, _SQUARES), key=area)

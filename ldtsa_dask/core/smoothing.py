@@ -12,7 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import buffers
-from .simd import WIDTH, compiled, fma, if_greater, load, splat, store
+from .compiling import compiled
+from .simd import WIDTH, fma, if_greater, load, splat, store
 
 _TAPS = 9
 #: Pixels whose weights are held at once, few enough for the first-level cache.

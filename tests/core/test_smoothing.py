@@ -3,7 +3,7 @@ import pytest
 
 from ldtsa_dask.core.context import Context
 from ldtsa_dask.core.kernel import Projection
-from ldtsa_dask.core.neighbourhoods import LEVELS, patches
+from ldtsa_dask.core.neighbourhoods import LEVELS, box_around, patches
 from ldtsa_dask.core.smoothing import Filter, Smoother
 
 FILTERS = pytest.mark.parametrize("filter", [level.filter for level in LEVELS.values()], ids=str)
@@ -81,9 +81,7 @@ def test_sources_are_a_fair_sample_of_what_smoothing_draws_on():
 def test_patches_cover_labels_and_halos_and_little_else(count, most):
     rows, cols = np.random.default_rng(0).integers(0, 1024, (2, count))
     found = patches(rows, cols, 32)
-    assert sorted(np.concatenate([members for members, *_ in found])) == list(range(count))
-    for members, *box in found:
-        for at, span in zip((rows[members], cols[members]), box, strict=True):
-            assert (span.start, span.stop) == (max(at.min() - 32, 0), at.max() + 33)
-            assert span.stop - span.start <= 256
-    assert sum((down.stop - down.start) * (across.stop - across.start) for _, down, across in found) <= most
+    assert sorted(np.concatenate(found)) == list(range(count))
+    sides = np.array([[at.stop - at.start for at in box_around(rows[n], cols[n], 32)] for n in found])
+    assert sides.max() <= 256
+    assert sides.prod(axis=1).sum() <= most

@@ -60,3 +60,18 @@ def test_the_head_takes_a_table_of_duplicates():
     head = fit_head(alone(np.eye(3)[codes]), codes, Shape(1, 0.1))
     assert len(head.landmarks) <= 3
     assert head.predict_proba(np.eye(3)).argmax(axis=1).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("classes", [60, 300])
+def test_the_head_tells_many_crowded_classes_apart(classes):
+    codes = np.arange(3 * classes) % classes
+    Z = (codes - classes / 2)[:, None] + np.random.default_rng(0).normal(0, 0.05, (len(codes), 2))
+    head = fit_head(alone(Z), codes, Shape(0.7, 0.2))
+    assert (head.predict_proba(Z).argmax(axis=1) == codes).all()
+
+
+def test_a_class_of_a_few_points_is_not_drowned():
+    codes = np.repeat([0, 1, 1], [2000, 5, 500])
+    Z = np.random.default_rng(0).normal(size=(len(codes), 6)) + 1.6 * codes[:, None]
+    head = fit_head(alone(Z[:2005]), codes[:2005], Shape(0.7, 0.2))
+    assert head.predict_proba(Z[2005:]).argmax(axis=1).mean() > 0.7
