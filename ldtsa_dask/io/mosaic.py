@@ -19,7 +19,10 @@ from ..scene.matching import match_bands
 from ..scene.source import Source
 from . import storage
 from .mosaic_grid import Resolution, aligned, common_grid, reach, transformer
-from .readers.common import read_pixels, with_fill
+from .readers.common import fill_in, resampled, with_fill
+
+#: Sends centres that fall on a pixel's edge all to the same side, whatever the rounding.
+_NUDGE = 1e-6
 
 
 @dataclass(kw_only=True, eq=False)
@@ -72,8 +75,7 @@ class Mosaic(Source):
                     values = self._part(n, part)
                     np.copyto(target, values, where=self._valid_bands(values) > held)
             taken[...] = True
-        if not written.all():
-            np.copyto(out, self.bands.nodata[:, None, None].astype(self.dtype), where=~written)
+        fill_in(out, self.bands, ~written)
         return out[bands]
 
     def _valid_bands(self, values: np.ndarray) -> np.ndarray:
@@ -100,16 +102,11 @@ class Mosaic(Source):
         if warp := transformer(self.grid.crs, file.grid.crs):
             xs, ys = warp.transform(xs, ys)
         with np.errstate(invalid="ignore"):
-            # The nudge sends centres that fall on a pixel's edge all to the same side.
-            rows, cols = np.floor(np.array(file.grid.to_pixels(xs, ys)) + 1e-6)
-        inside = (rows >= 0) & (rows < file.grid.height) & (cols >= 0) & (cols < file.grid.width)
-        out = buffers.empty((*window.shape, len(self.bands)), self.dtype)
-        out[inside] = self._conformed(
-            n, read_pixels(file, rows[inside].astype(int), cols[inside].astype(int))
-        ).T
-        if not inside.all():
-            out[~inside] = self.bands.nodata
-        return out.transpose(2, 0, 1)
+            rows, cols = np.floor(np.array(file.grid.to_pixels(xs, ys)) + _NUDGE)
+        stored, outside = resampled(file, rows, cols)
+        values = self._conformed(n, stored)
+        fill_in(values, self.bands, outside)
+        return values
 
     def _conformed(self, n: int, stored: np.ndarray) -> np.ndarray:
         own, order = self.files[n].bands, self.orders[n]
@@ -118,11 +115,15 @@ class Mosaic(Source):
         if not self.converted:
             return stored.astype(self.dtype, copy=False)
         out = buffers.empty(stored.shape, self.dtype)
+        # Comparing in float32 is twice as fast, and exact for the dtypes that it holds.
+        fills = own.nodata.astype(np.result_type(stored.dtype, np.float32))
         blank = ~stored.any(axis=0) if own.zero_fill else None
         for band, (plane, values) in enumerate(zip(out, stored, strict=True)):
             with np.errstate(over="ignore"):
-                plane[...] = values * own.scale[band] + own.offset[band]
-            plane[own.take([band]).filled(values[None])[0] if blank is None else blank] = np.nan
+                np.multiply(values, np.float32(own.scale[band]), out=plane)
+            if own.offset[band]:
+                plane += np.float32(own.offset[band])
+            np.putmask(plane, values == fills[band] if blank is None else blank, np.nan)
         return out
 
 
@@ -155,7 +156,7 @@ def mosaic(
         )
     elif dtype.kind != "f" and np.isnan(bands.nodata).any():
         _check_seen(files, boxes, exact)
-        if not (exact.all() and _without_gaps(boxes, grid)):
+        if not (_without_gaps(boxes, grid) if exact.all() else _encloses(files[0].grid, grid)):
             dtype, fill = with_fill(dtype)
             bands = replace(bands, nodata=np.where(np.isnan(bands.nodata), fill, bands.nodata))
     return Mosaic(
@@ -220,6 +221,13 @@ def _without_gaps(boxes: np.ndarray, grid: Grid) -> bool:
     areas = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
     whole = shapely.box(*grid.window)
     return bool(areas.sum() >= whole.area and shapely.union_all(shapely.box(*boxes.T)).covers(whole))
+
+
+def _encloses(outer: Grid, inner: Grid) -> bool:
+    """Whether every pixel's centre of one grid lies in another of the same CRS."""
+    rows, cols = np.meshgrid([0.5, inner.height - 0.5], [0.5, inner.width - 0.5])
+    places = np.reshape(outer.to_pixels(*inner.to_map(rows, cols)), (2, -1)).T + _NUDGE
+    return not transformer(outer.crs, inner.crs) and bool(np.all((places >= 0) & (places < outer.shape)))
 
 
 def _block(files: Sequence[Source], boxes: np.ndarray, exact: np.ndarray) -> tuple[int, int]:

@@ -42,8 +42,8 @@ def test_each_band_keeps_its_dtype_scale_and_fill(tmp_path):
 
 
 def test_coarser_bands_go_to_the_finest_grid(tmp_path):
-    geotiff(tmp_path / "B02.tif", VALUES[:1], nodata=0)
-    geotiff(tmp_path / "B05.tif", VALUES[1:2, :10, :15], ORIGIN @ Affine.scale(2), nodata=0)
+    geotiff(tmp_path / "B02.tif", VALUES[:1])
+    geotiff(tmp_path / "B05.tif", VALUES[1:2, :10, :15], ORIGIN @ Affine.scale(2))
     expected = [VALUES[0], VALUES[1, :10, :15].repeat(2, axis=0).repeat(2, axis=1)]
     np.testing.assert_array_equal(open_scene(tmp_path).values, np.array(expected), strict=True)
 

@@ -199,3 +199,24 @@ def test_refusals_name_the_file_and_cause(tmp_path, second, options, message):
     )
     with pytest.raises(LdtsaError, match=message):
         open_scene(tmp_path, **options)
+
+
+def test_a_much_coarser_grid_reads_its_source_in_pieces(tmp_path, monkeypatch):
+    monkeypatch.setattr("ldtsa_dask.parallel.plan.TILE_BYTES", 1600)
+    path = geotiff(
+        tmp_path / "a.tif", VALUES, Affine(1, 0, 0, 0, -1, 40), tiled=True, blockxsize=16, blockysize=16
+    )
+    source = open_files([path], None, None, 5)
+    read, sizes = source.files[0].read, []
+    monkeypatch.setattr(
+        source.files[0], "read", lambda window: sizes.append(read(window).nbytes) or read(window)
+    )
+    np.testing.assert_array_equal(source.read(source.grid.window), VALUES[:, 2::5, 2::5], strict=True)
+    assert max(sizes) <= 1600
+
+
+def test_a_file_across_the_antimeridian_keeps_both_sides(tmp_path):
+    (x,), (y,) = transform(4326, 32660, [179.9], [60])
+    path = geotiff(tmp_path / "a.tif", VALUES, Affine(200, 0, x, 0, -200, y), "EPSG:32660", nodata=0)
+    seen = open_scene(path, crs=4326, resolution=0.01).values.any(axis=(0, 1))
+    assert len(seen) == 36_000 and seen[0] and seen[-1] and not seen[50:-50].any()

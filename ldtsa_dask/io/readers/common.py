@@ -46,15 +46,44 @@ def natural(text: str) -> list[str | int]:
     return [int(part) if n % 2 else part.lower() for n, part in enumerate(re.split(r"(\d+)", text))]
 
 
-def read_pixels(source: Source, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-    """Stored values of some pixels as (band, pixel), in bounded memory however far apart they lie."""
-    out = buffers.empty((len(rows), len(source.bands)), source.dtype)
-    pixels = plan.tile_pixels(2 * len(source.bands) * source.dtype.itemsize)
+def resampled(source: Source, rows: np.ndarray, cols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Stored values at (y, x) planes of row and column numbers, in bounded memory however far apart.
+
+    Returns
+    -------
+    values : (band, y, x), and arbitrary where `outside`.
+    outside : (y, x), True where a position is not in the source.
+    """
+    inside = (rows >= 0) & (rows < source.grid.height) & (cols >= 0) & (cols < source.grid.width)
+    shape = (len(source.bands), *inside.shape)
+    if not inside.any():
+        return np.zeros(shape, source.dtype), ~inside
+    # Repeating a pixel that is read anyway is cheaper than scattering the others into place.
+    rows, cols = (np.where(inside, at, at.flat[inside.argmax()]).astype(int).ravel() for at in (rows, cols))
+    pixels = plan.TILE_BYTES // (len(source.bands) * source.dtype.itemsize)
+    if (np.ptp(rows) + 1) * (np.ptp(cols) + 1) <= 1.5 * pixels:
+        return _pixels(source, rows, cols).reshape(shape), ~inside
+    out = buffers.empty((len(source.bands), len(rows)), source.dtype)
     tiling = plan.tiling_for(source.grid.shape, source.block, pixels)
     tiles = rows // tiling.size[0] * tiling.counts[1] + cols // tiling.size[1]
     for tile in np.unique(tiles):
         at = np.flatnonzero(tiles == tile)
-        down, across = rows[at], cols[at]
-        box = Window(int(down.min()), int(across.min()), int(down.max()) + 1, int(across.max()) + 1)
-        out[at] = source.read(box).transpose(1, 2, 0)[down - box.top, across - box.left]
-    return out.T
+        out[:, at] = _pixels(source, rows[at], cols[at])
+    return out.reshape(shape), ~inside
+
+
+def _pixels(source: Source, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
+    box = Window(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
+    block, rows, cols = source.read(box), rows - box.top, cols - box.left
+    if block.strides[0] == block.itemsize:
+        return block.transpose(1, 2, 0)[rows, cols].T
+    out, places = buffers.empty((len(block), len(rows)), block.dtype), rows * box.shape[1] + cols
+    for plane, target in zip(block, out, strict=True):
+        plane.take(places, out=target, mode="clip")  # the default mode copies through a buffer
+    return out
+
+
+def fill_in(values: np.ndarray, bands: Bands, where: np.ndarray) -> None:
+    """Set some pixels of (band, y, x) values to each band's fill."""
+    if where.any():
+        np.copyto(values, bands.nodata[:, None, None].astype(values.dtype), where=where)

@@ -8,11 +8,10 @@ import numpy as np
 from affine import Affine
 from rasterio.crs import CRS
 
-from ...core import buffers
 from ...grid import Grid, Window
 from ...scene.axes import Variables
 from ...scene.source import Source
-from .common import read_pixels, with_fill
+from .common import fill_in, resampled, with_fill
 from .container import Container, outline
 
 #: The main variable of each product, which others may lie beside.
@@ -28,14 +27,11 @@ class Orthorectified(Source):
     cols: Source
 
     def read(self, window: Window, bands: slice = slice(None)) -> np.ndarray:
-        rows, cols = (
-            np.nan_to_num(table.read(window)[0]).astype(int) - 1 for table in (self.rows, self.cols)
-        )
-        seen = (rows >= 0) & (cols >= 0) & (rows < self.swath.grid.height) & (cols < self.swath.grid.width)
-        out = buffers.empty((*window.shape, len(self.bands)), self.dtype)
-        out[~seen] = self.bands.nodata
-        out[seen] = read_pixels(self.swath, rows[seen], cols[seen]).T
-        return out.transpose(2, 0, 1)[bands]
+        rows, cols = (table.read(window)[0].astype(float) - 1 for table in (self.rows, self.cols))
+        values, outside = resampled(self.swath, rows, cols)
+        values = values.astype(self.dtype, copy=False)
+        fill_in(values, self.bands, outside)
+        return values[bands]
 
 
 def on_map_grid(container: Container, variable: Variables, layer: bool) -> Source:
