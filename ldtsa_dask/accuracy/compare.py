@@ -113,6 +113,8 @@ def assess(
     matrix = np.zeros((len(place), len(place)), np.int64)
     for (true, code), count in counts.pairs.items():
         matrix[place[code_of[true]], place[code]] += count
+    if not reference.named:
+        _check_codes_agree(matrix, mapped)
     pixels = np.array([counts.pixels[code] for code in legend.codes])
     hectares = np.array([counts.square_metres[code] / 1e4 for code in legend.codes]) if area else None
 
@@ -183,6 +185,20 @@ def _match(labels: Labels, reference: Legend, mapped: Legend) -> tuple[dict[int,
         # A map may give two codes one name.
         code_of[code] = code if name_key(names.get(code, "")) == key else known[key]
     return code_of, Legend.of(names, names, colours), []
+
+
+def _check_codes_agree(matrix: np.ndarray, mapped: Legend) -> None:
+    """Refuse bare codes that evidently mean something else than those a map's names got by alphabet."""
+    if not mapped.named or list(mapped.names) != sorted(mapped.names, key=name_key):
+        return
+    from scipy.optimize import linear_sum_assignment
+
+    if matrix[linear_sum_assignment(matrix, maximize=True)].sum() > np.trace(matrix) + 0.1 * matrix.sum():
+        pairs = listing((f"{code} = {name}" for code, name in mapped.name_of.items()), 4)
+        raise LdtsaError(
+            f"The labels have only codes, and these do not fit the map's, which follow the alphabet "
+            f"({pairs}). Give labels with class names, or train on a column with the labels' codes."
+        )
 
 
 def _training_pixels(layer: Layer, grid: Grid, training: Any) -> Positions | None:

@@ -10,7 +10,7 @@ from pytest import approx
 from rasterio.crs import CRS
 from sklearn import metrics
 
-from ldtsa_dask import LdtsaError, assess, sample, split_labels
+from ldtsa_dask import LdtsaError, assess, open_scene, sample, split_labels
 from ldtsa_dask.accuracy import Assessment, class_areas
 from ldtsa_dask.core.legend import Legend
 from ldtsa_dask.grid import Grid
@@ -73,6 +73,22 @@ def test_classes_match_by_name_and_not_by_code():
         assess(TRUTH, labels)
     with pytest.raises(LdtsaError, match="none of the map's"):
         assess(classes, labels[2:])
+
+
+def test_bare_codes_are_not_matched_with_codes_that_names_got_by_alphabet():
+    classes = named("barley", "oats", "rye", "wheat")
+    assert assess(classes, TRUTH).overall_accuracy == 1
+    with pytest.raises(LdtsaError, match="do not fit the map's"):
+        assess(classes, 5 - TRUTH)
+
+
+def test_labels_in_the_gaps_of_a_mosaic_are_on_nodata(tmp_path):
+    for n, part in enumerate((TRUTH[:20, :20], TRUTH[40:, 40:])):
+        part.rio.write_nodata(0).rio.to_raster(tmp_path / f"{n}.tif")
+    classes = open_scene(tmp_path, chunks=20)
+    for labels in (TRUTH, features((1, box(0, 0, 60, 70)))):
+        report = assess(classes, labels)
+        assert (report.n, report.counts["on_nodata"]) == (1000, 3200)
 
 
 def test_labels_that_cannot_be_compared_are_counted():

@@ -13,7 +13,7 @@ from rasterio.crs import CRS
 from rasterio.errors import CRSError
 
 from ...errors import LdtsaError, redact
-from ...parallel.lazy import raster_of
+from ...parallel.lazy import urls_of
 from ...scene.arrays import grid_of
 from ..storage import absolute, file_name
 from .base import Labels
@@ -36,6 +36,8 @@ def open_labels(
 ) -> Labels:
     """Open training or reference labels. A raster stays lazy.
 
+    Options that mean nothing to a kind of source are ignored, so that one set serves training and test files.
+
     Parameters
     ----------
     source : path, URL, DataArray, array of shape (y, x), GeoDataFrame, DataFrame or Labels
@@ -56,6 +58,8 @@ def open_labels(
         For `sample`, `split_labels`, `assess` and `SceneClassifier.fit`.
     """
     if isinstance(source, Labels):
+        if any(option is not None for option in (column, layer, crs, variable)):
+            raise LdtsaError("These labels are already open. Give column=, layer= or crs= with their file.")
         return source
     try:
         crs = None if crs is None else CRS.from_user_input(crs)
@@ -71,7 +75,6 @@ def open_labels(
     if suffix in (".dbf", ".shx", ".prj"):
         raise LdtsaError(f"{redact(source)} is only one part of a Shapefile. Give the .shp file.")
     if isinstance(source, pd.DataFrame) or suffix in _TABLES | _VECTORS:
-        _refuse("Points and polygons have", variable=variable)
         if suffix in _VECTORS or hasattr(source, "active_geometry_name"):
             from .vector import from_features, read_features
 
@@ -79,9 +82,7 @@ def open_labels(
             return replace(from_features(frame, column, crs), urls=urls)
         from .table import from_table, read_table
 
-        _refuse("A table has", layer=layer)
         return replace(from_table(read_table(urls[0]) if urls else source, column, crs), urls=urls)
-    _refuse("A label raster has", column=column, layer=layer)
     array, nodata, legend = as_layer(source, variable)
     grid = grid_of(array)
     if nodata is not None and array.dtype.kind != "f" and not _fits(nodata, array.dtype):
@@ -91,16 +92,10 @@ def open_labels(
         grid=replace(grid, crs=crs or grid.crs),
         nodata=nodata or 0,
         legend=legend,
-        urls=tuple(dict.fromkeys((*urls, *raster_of(array).urls))) if array.chunks else urls,
+        urls=tuple(dict.fromkeys((*urls, *urls_of(array)))),
     )
 
 
 def _fits(value: float, dtype: np.dtype) -> bool:
     """Whether an integer raster can hold a value; a nodata value that it cannot hold marks nothing."""
     return dtype.kind != "b" and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max and value == int(value)
-
-
-def _refuse(subject: str, **options: str | None) -> None:
-    for name, value in options.items():
-        if value is not None:
-            raise LdtsaError(f"{subject} no {name} to choose, but {name}={value!r} was given. Leave it out.")

@@ -14,8 +14,6 @@ from ...grid import Window
 from .pixels import Pixels
 
 _SIDE = 512
-#: Polygons of fewer pixels than this are checked for holding a pixel's centre.
-_SURE_AREA = 16
 
 
 class Burner:
@@ -87,10 +85,11 @@ def box_of(window: Window) -> shapely.Polygon:
 def holds_no_centre(shapes: np.ndarray) -> np.ndarray:
     """Which of some shapes in pixel coordinates are polygons too small or thin to hold a pixel's centre."""
     empty = np.zeros(len(shapes), bool)
-    small = (shapely.get_dimensions(shapes) == 2) & (shapely.area(shapes) < _SURE_AREA)
-    for n in np.flatnonzero(small):
+    nearest = np.floor(shapely.bounds(shapely.point_on_surface(shapes))[:, :2]) + 0.5
+    doubtful = (shapely.get_dimensions(shapes) == 2) & ~shapely.contains_xy(shapes, nearest)
+    for n in np.flatnonzero(doubtful):
         left, top, right, bottom = shapes[n].bounds
-        if max(right - left, bottom - top) <= _SIDE:
+        if (right - left + 1) * (bottom - top + 1) <= _SIDE**2:
             rows, cols = np.mgrid[np.floor(top) : bottom, np.floor(left) : right] + 0.5
             empty[n] = not shapely.contains_xy(shapes[n], cols, rows).any()
     return empty

@@ -11,7 +11,7 @@ import xarray as xr
 from ...core.legend import Legend
 from ...errors import LdtsaError, listing
 from ...grid import Grid
-from ...scene.arrays import grid_of, legend_of, on_grid
+from ...scene.arrays import legend_of, on_grid
 from ...scene.conform import as_scene
 
 LayerLike = str | os.PathLike | xr.DataArray | xr.Dataset | np.ndarray
@@ -44,7 +44,7 @@ def as_layer(source: LayerLike, variable: str | None = None) -> Layer:
         array = as_scene(array)
         if array.sizes["band"] != 1:
             raise LdtsaError(f"Expected one layer of classes, found {array.sizes['band']} bands. Select one.")
-        array = on_grid(array.data[0], grid_of(array), attrs=source.attrs)
+        array = array.isel(band=0, drop=True)
     return Layer(array, _declared_nodata(source), legend_of(source))
 
 
@@ -56,13 +56,14 @@ def _only_layer(dataset: xr.Dataset) -> str:
 
 
 def _from_numpy(values: np.ndarray) -> xr.DataArray:
-    values = np.asanyarray(values)
+    if not isinstance(values, np.ndarray):
+        raise LdtsaError(
+            f"Expected classes as a path, an array or a GeoDataFrame, not {type(values).__name__}."
+        )
     if values.ndim == 3 and 1 in values.shape:
         values = values.squeeze(values.shape.index(1))
     if values.ndim != 2:
-        raise LdtsaError(
-            f"Expected a file, a GeoDataFrame or a 2-D array of classes, found shape {values.shape}."
-        )
+        raise LdtsaError(f"Expected a 2-D array of classes, found shape {values.shape}.")
     if isinstance(values, np.ma.MaskedArray):
         return on_grid(
             np.ma.filled(values.astype(float), np.nan), Grid(*values.shape), attrs={"nodata": np.nan}

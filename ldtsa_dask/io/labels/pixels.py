@@ -142,11 +142,9 @@ def whole_numbers(values: np.ndarray, where: str) -> np.ndarray:
     if values.dtype.kind == "f":
         odd = values[(values != np.rint(values)) | (np.abs(values) >= 2**62)]
         if len(odd):
+            fill = abs(odd[0]) >= 2**62
             advice = (
-                "declare it as nodata" if abs(odd[0]) >= 2**62 else "this looks like a continuous quantity"
+                "Declare it as nodata" if fill else "It looks like a continuous quantity; give class codes"
             )
-            raise LdtsaError(
-                f"{where} holds {odd[0]:g}, but classes are names or whole numbers: {advice}, "
-                "or give another source of classes."
-            )
+            raise LdtsaError(f"{where} holds {odd[0]:g}, but classes are names or whole numbers. {advice}.")
     return values.astype(np.int64)

@@ -53,6 +53,12 @@ def test_zero_is_a_class_where_another_nodata_is_declared(tmp_path):
         assert np.array_equal(image(labels, fill=255), codes)
 
 
+def test_the_column_of_the_training_polygons_does_not_stop_a_test_raster():
+    assert np.array_equal(image(open_labels(LABELS, column="crop")), LABELS)
+    with pytest.raises(LdtsaError, match="already open"):
+        open_labels(open_labels(LABELS), column="crop")
+
+
 def test_more_than_255_classes_keep_their_codes():
     codes = (np.arange(4200).reshape(60, 70) // 14 + 1) * 100
     assert np.array_equal(image(codes), codes)
@@ -115,7 +121,10 @@ def test_labels_stay_in_place_on_a_cropped_rotated_grid():
     assert drawn(sample(crop, points)) == {(2, 5): "a", (30, 40): "b"}
 
 
-def test_opening_computes_nothing(no_compute):
+def test_opening_computes_and_loads_nothing(no_compute, tmp_path):
+    LABELS.rio.to_raster(tmp_path / "a.tif")
+    labels = open_labels(rioxarray.open_rasterio(tmp_path / "a.tif"))
+    assert not labels.layer.variable._in_memory and labels.urls == (str(tmp_path / "a.tif"),)
     with no_compute():
         assert open_labels(LABELS.chunk(20)).grid.shape == (60, 70)
 

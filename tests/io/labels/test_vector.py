@@ -87,6 +87,8 @@ def test_polygons_label_what_gdal_burns():
 def test_a_polygon_smaller_than_a_pixel_labels_the_pixel_that_it_lies_in():
     labels = features(("a", box(4.05, 7.05, 4.2, 7.2)), ("b", box(9.9, 2.6, 10.3, 2.9)))
     assert drawn(sample(SCENE, labels)) == {(4, 7): "a", (10, 2): "b"}
+    strip = features(("a", box(0, 0, 1, 1)), ("b", box(10.6, 0, 11.2, 61)))
+    assert drawn(sample(SCENE, strip)) == {(0, 0): "a", (10, 30): "b"}
 
 
 def test_what_is_dropped_is_counted():
