@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+from .version import __version__ as __version__
 
 # Names load on first use, so that `ldtsa --help` and each worker import only what they need.
 _HOMES = {

@@ -1,4 +1,7 @@
 import os
+import shlex
+import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import dask
@@ -42,3 +45,22 @@ def no_compute():
         raise AssertionError("something was computed")
 
     return lambda: dask.config.set(scheduler=refuse)
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Runs `ldtsa` in this process, in `tmp_path` and on the active scheduler: (status, output, errors)."""
+    from ldtsa_dask.app import cli, jobs
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(jobs, "connect", nullcontext)
+    monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
+    monkeypatch.delenv("LDTSA_DEBUG", raising=False)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["ldtsa", *shlex.split(line)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run

@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
-from .. import __version__
 from ..errors import LdtsaError, redact
+from ..version import __version__
 
 _Decorator = Callable[[Any], Any]
 

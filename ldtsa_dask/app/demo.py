@@ -28,7 +28,7 @@ _NAMES = (
 
 
 def indian_pines() -> dict[str, xr.DataArray]:
-    """The "scene", "train" labels (a seeded draw of 30 a class, at most half of it) and "test" labels."""
+    """The "scene", training "labels" (a seeded draw of 30 a class, at most half of it) and "test" labels."""
     try:
         from tensorly.datasets import load_indian_pines
     except ImportError:
@@ -47,7 +47,7 @@ def indian_pines() -> dict[str, xr.DataArray]:
     cube = data.tensor.transpose(2, 0, 1).astype(np.uint16, order="C")
     return {
         "scene": scene_array(cube, grid, Bands.of(len(cube), wavelengths=wavelengths)),
-        "train": on_grid(train, grid, attrs=attrs, name="classes"),
+        "labels": on_grid(train, grid, attrs=attrs, name="classes"),
         "test": on_grid(np.where(train, 0, truth).astype(np.uint8), grid, attrs=attrs, name="classes"),
     }
 

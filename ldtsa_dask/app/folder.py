@@ -50,21 +50,22 @@ class Folder:
     def _present(self, place: str) -> list[str]:
         return [name for name in _MEMBERS if self.fs.exists(_path(f"{place}/{name}"))]
 
-    def check(self, recipe: str, inputs: list[str]) -> None:
+    def check(self, recipe: str, run_id: str, inputs: list[str]) -> None:
         """Refuse to replace an input, or without `overwrite` the beginnings of another run."""
         for name in _MEMBERS:
             require_apart(f"{self.target}/{name}", inputs)
-        self.recipe = recipe
-        self.resuming = self.has(RECIPE) and self.fs.cat_file(_path(self[RECIPE])) == recipe.encode()
+        stamp = f"# run {run_id}\n"
+        self.recipe = recipe + stamp
+        self.resuming = recipe_in(self.place).endswith(stamp)
         if self.has(RECIPE) and not self.resuming and not self.overwrite:
             raise exists_error(self.target, store.ANOTHER_JOB)
 
-    def begin(self) -> None:
-        if not self.resuming:
-            self._clear(self.place)
-            write_text(self[RECIPE], self.recipe)
+    def note_recipe(self) -> None:
+        write_text(self[RECIPE], self.recipe)
 
-    def _clear(self, place: str) -> None:
+    def clear(self, place: str | None = None) -> None:
+        """Remove a run's files, by default from where this run writes, and leave all others."""
+        place = place or self.place
         for name in reversed(_MEMBERS):
             if name == RESULT:
                 store.remove(f"{place}/{name}")
@@ -77,7 +78,7 @@ class Folder:
         """Move a finished run over the one that it replaces."""
         if self.place == self.target:
             return
-        self._clear(self.target)
+        self.clear(self.target)
         for name in self._present(self.place):
             if name == RESULT:
                 store.move(self[name], f"{self.target}/{name}")
@@ -86,6 +87,12 @@ class Folder:
         with suppress(OSError):  # object stores have no folder to remove
             self.fs.rmdir(_path(self.place))
         self.place = self.target
+
+
+def recipe_in(place: str) -> str:
+    """The recipe of the run in a folder, or nothing."""
+    fs, path = locate(f"{absolute(place)}/{RECIPE}")
+    return fs.read_text(path, encoding="utf-8", errors="replace") if fs.isfile(path) else ""
 
 
 def _path(url: str) -> str:

@@ -9,7 +9,6 @@ from typing import Any
 import xarray as xr
 from dask.utils import format_bytes
 
-from .. import __version__
 from ..accuracy import Assessment, assess, class_areas
 from ..classifier import SceneClassifier
 from ..errors import LdtsaError, listing, redact
@@ -22,8 +21,10 @@ from ..io.storage import absolute, signature, token
 from ..io.targets import require_apart, require_free_file, require_visible, write_text
 from ..parallel.lazy import raster_of, urls_of
 from ..parallel.writing import Plan, TileWork
-from ..sampling import sample
+from ..sampling import require_overlap, sample
+from ..scene.arrays import grid_of
 from ..validation import estimate
+from ..version import __version__
 from . import demo, folder, recipe
 from .cluster import connect
 from .console import say, show, watching
@@ -146,28 +147,37 @@ def _assess(job: recipe.Assess) -> None:
 
 def _classify(job: recipe.Classify) -> None:
     out, model = folder.Folder(job.output, job.overwrite), _unfitted(job)
-    if job.probability_sample and not job.test:
-        raise LdtsaError(
-            "--probability-sample describes the test labels, but there are none. Add --test FILE."
-        )
     scene, labels = _scene(job), _labels(job, job.labels)
     test = _labels(job, job.test) if job.test else None
-    label_urls = [*labels.urls, *(test.urls if test else ())]
-    inputs = token(raster_of(scene).name, [signature(url) for url in label_urls], __version__)
-    out.check(f"{job.resolved()}# inputs: {inputs}\n", [*urls_of(scene), *label_urls])
+    if job.probability_sample and (test is None or test.has_polygons):
+        raise LdtsaError("--probability-sample needs reference points or pixels. Give them with --test FILE.")
+    # The test labels shape only the report, so a run may be finished with other ones.
+    options = job.model_dump(include={"column", "layer", "labels_crs", "labels_variable"})
+    run_id = token(
+        raster_of(scene).name,
+        [signature(url) for url in labels.urls],
+        options,
+        model.get_params(),
+        __version__,
+    )
+    out.check(job.resolved(), run_id, [*urls_of(scene), *labels.urls, *(test.urls if test else ())])
     plan = _plan(model, scene, labels)
     if job.dry_run:
         return _show_plan(plan)
 
     with connect(job.cluster):
         plan.require_fit()
+        if test is not None:
+            require_overlap(test, grid_of(scene))
         if out.resuming and out.has(folder.MODEL):
             model = SceneClassifier.load(out[folder.MODEL])
             samples = sample(scene, labels, max_per_class=job.max_per_class, random_state=job.random_state)
+            out.note_recipe()
             say(f"Resuming with the saved model.\n{model.summary_}\n")
         else:
             samples = _fitted(model, scene, labels).samples_
-            out.begin()
+            out.clear()
+            out.note_recipe()
             model.save(out[folder.MODEL], recipe=job.resolved())
         written = store.attributes(out[folder.RESULT])
         if not written or written["ldtsa_status"] != "complete":
@@ -215,14 +225,13 @@ def _json(values: dict[str, Any]) -> str:
 
 def _demo(job: recipe.Demo) -> None:
     say(f"{demo.CREDIT}\n")
+    if job.dry_run:
+        return _show_plan(SceneClassifier(context=job.context).plan(demo.indian_pines()["scene"]))
     files = demo.write_inputs(f"{absolute(job.output)}/inputs")
-    values = job.model_dump() | {
-        "job": "classify",
-        "scene": files["scene"],
-        "labels": files["train"],
-        "test": files["test"],
-    }
-    _classify(recipe.Classify(**values))
+    classify = recipe.Classify(**job.model_dump(exclude={"job"}), **files)
+    # Running the demo again would write the same results, so replacing them loses nothing.
+    again = folder.recipe_in(job.output).startswith(classify.resolved())
+    return _classify(classify.model_copy(update={"overwrite": job.overwrite or again}))
 
 
 _RUNNERS: dict[str, Callable[[Any], None]] = {

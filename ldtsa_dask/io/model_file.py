@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 from dask.base import tokenize
 
-from .. import __version__
 from ..core.bands import Bands
 from ..core.context import Context
 from ..core.health import Brightness
@@ -23,6 +22,7 @@ from ..core.legend import Legend
 from ..core.model import Model
 from ..core.smoothing import Filter
 from ..errors import LdtsaError, listing, redact
+from ..version import __version__
 from .storage import locate
 from .targets import whole_file
 

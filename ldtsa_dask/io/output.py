@@ -60,7 +60,7 @@ def write(
     work = TileWork(dict(zip(map(str, dataset), rasters_of(*arrays), strict=True)))
     identity = [(name, raster.name, dataset[name].attrs) for name, raster in work.rasters.items()]
     grid = grid_of(arrays[0])
-    job = tokenize(identity, dataset.attrs, tuple(grid.transform), str(grid.crs), store.FORMAT)
+    job = tokenize(identity, tuple(grid.transform), str(grid.crs), store.FORMAT)
     place = _workplace(url, job, work.rasters, overwrite)
     plan = work.plan()
     plan.require_fit()

@@ -17,9 +17,9 @@ import zarr
 from fsspec.implementations.local import LocalFileSystem
 from zarr.codecs import BloscCodec
 
-from .. import __version__
 from ..errors import LdtsaError, listing, redact
 from ..grid import Tile, Tiling
+from ..version import __version__
 from .record import FOLDER, Record
 from .storage import locate
 from .targets import exists_error

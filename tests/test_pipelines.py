@@ -1,0 +1,81 @@
+import json
+import os
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pytest
+import xarray as xr
+from shapely import box
+
+import ldtsa_dask as ld
+from tests.commands import ROOT, write_job
+from tests.scenes import ORIGIN, UTM, fields
+
+PIPELINES = ROOT / "pipelines"
+
+
+def test_every_recipe_and_notebook_is_run_here():
+    assert {path.name for path in PIPELINES.glob("*.yaml")} == {"demo.yaml", "continental.yaml", "apply.yaml"}
+    assert len(list(PIPELINES.glob("*.ipynb"))) == 2
+
+
+def test_the_demo_recipe_runs_and_runs_again(command):
+    pytest.importorskip("tensorly")
+    for _ in range(2):
+        assert command(f"run {PIPELINES}/demo.yaml")[::2] == (0, "")
+    assert json.loads(Path("ldtsa-demo/report.json").read_text())["accuracy"]["overall_accuracy"] > 0.9
+
+
+def test_the_mosaic_recipe_and_then_its_model_applied(command):
+    scene, truth = fields()
+    ld.write(scene[:, :, :40], "tiles/west.tif")
+    ld.write(scene[:, :, 35:].rio.reproject(32632, resolution=30), "tiles/east.tif")
+    corners = [(row, col) for row in range(2, 60, 15) for col in range(2, 70, 14)]
+    polygons = [box(*ORIGIN @ (col, row + 10), *ORIGIN @ (col + 10, row)) for row, col in corners]
+    crops = [f"crop {truth.values[corner]}" for corner in corners]
+    gpd.GeoDataFrame({"crop": crops}, geometry=polygons, crs=UTM).to_crs(4326).to_file("fields.gpkg")
+
+    assert command(f"run {PIPELINES}/continental.yaml")[::2] == (0, "")
+    assert command(f"run {PIPELINES}/apply.yaml")[::2] == (0, "")
+    classes = xr.open_zarr("out/continental/result.zarr").classes
+    assert classes.rio.crs.to_epsg() == 3035
+    assert ld.assess(classes, "fields.gpkg").overall_accuracy > 0.99
+    np.testing.assert_array_equal(xr.open_zarr("out/applied.zarr").classes, classes)
+
+    os.chdir("tiles")  # the saved recipe runs from anywhere
+    assert command("run ../out/continental/recipe.yaml -o ../again")[::2] == (0, "")
+    np.testing.assert_array_equal(xr.open_zarr("../again/result.zarr").classes, classes)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("job: fit\ncontxt: 0", "Did you mean 'context'?"),
+        ("job: clasify", "Did you mean 'classify'?"),
+        ("job: fit\nreducer: {n_component: 3}", "Did you mean 'n_components'?"),
+        ("job: fit\nreducer: {n_components: -3}", "n_components"),
+        ("context: 0", "'job' is required"),
+    ],
+)
+def test_a_mistake_in_a_recipe_is_named(command, tmp_path, text, message):
+    write_job(tmp_path)
+    Path("job.yaml").write_text(f"{text}\nscene: scene.tif\nlabels: train.tif\noutput: model.npz\n")
+    status, _, errors = command("run job.yaml")
+    assert status == 1
+    assert message in errors
+    assert "LDTSA_DEBUG" not in errors
+
+
+@pytest.mark.parametrize("name", ["scene_to_map", "stac_mosaic"])
+def test_notebooks_run_to_an_assessed_map(name, tmp_path, monkeypatch):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    notebook = nbformat.read(PIPELINES / f"{name}.ipynb", 4)
+    nbclient.NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
+    pages = "".join(data.get("text/html", "") for data in shown)
+    assert "SceneClassifier" in pages
+    assert "Overall accuracy" in pages
+    assert any("image/png" in data for data in shown)
