@@ -99,6 +99,11 @@ class SceneClassifier(BaseEstimator):
 
     def _check_parameters(self) -> None:
         levels_of(self.context)
+        if isinstance(self.reducer, LDTSA):
+            try:
+                self.reducer._validate_params()
+            except ValueError as error:
+                raise LdtsaError(str(error)) from None
         for name, method in (("reducer", "transform"), ("classifier", "predict")):
             given = getattr(self, name)
             if given is not None and (isinstance(given, type) or not hasattr(given, method)):
@@ -108,6 +113,7 @@ class SceneClassifier(BaseEstimator):
 
     def plan(self, scene: Any, classes: int = 16) -> Plan:
         """The size of writing `apply(scene)`, before any fit or read, for the widest context allowed."""
+        self._check_parameters()
         work = TileWork({"scene": raster_of(open_scene(scene))})
         depth = min(work.rasters["scene"].depth, getattr(self.reducer, "n_components", None) or COMPONENTS)
         halo = max((2 * LEVELS[level].filter.reach for level in levels_of(self.context) if level), default=0)
@@ -173,7 +179,7 @@ class SceneClassifier(BaseEstimator):
             name: v if isinstance(v, int | str | None) else repr(v)
             for name, v in self.get_params(deep=False).items()
         }
-        attrs = {
+        attrs: dict[str, Any] = {
             "long_name": OUTPUTS[output],
             "ldtsa_model": self.fingerprint_,
             "ldtsa_options": json.dumps(options | {"chosen": self.settings_}),

@@ -15,6 +15,7 @@ from ..errors import LdtsaError, listing, redact
 from ..estimator import LDTSA
 from ..io import cog, store
 from ..io.labels import Labels, open_labels
+from ..io.labels.raster import RasterLabels
 from ..io.output import is_tiff, write
 from ..io.scenes import open_layer, open_scene
 from ..io.storage import absolute, signature, token
@@ -75,11 +76,10 @@ def _show_plan(plan: Plan) -> None:
     )
 
 
-def _fitted(model: SceneClassifier, scene: xr.DataArray, labels: Labels) -> SceneClassifier:
-    require_visible([*urls_of(scene), *(urls_of(labels.layer) if hasattr(labels, "layer") else ())])
+def _train(model: SceneClassifier, scene: xr.DataArray, labels: Labels) -> None:
+    require_visible([*urls_of(scene), *labels.urls * isinstance(labels, RasterLabels)])
     model.fit(scene, labels)
     say(f"{model.summary_}\n")
-    return model
 
 
 def _fit(job: recipe.Fit) -> None:
@@ -87,10 +87,11 @@ def _fit(job: recipe.Fit) -> None:
     scene, labels = _scene(job), _labels(job, job.labels)
     require_apart(output, [*urls_of(scene), *labels.urls])
     require_free_file(output, job.overwrite)
+    plan = _plan(model, scene, labels)
     if job.dry_run:
-        return _show_plan(_plan(model, scene, labels))
+        return _show_plan(plan)
     with connect(job.cluster):
-        _fitted(model, scene, labels)
+        _train(model, scene, labels)
     model.save(output, overwrite=job.overwrite, recipe=job.resolved())
     return show(model.facts() | {"written": job.output})
 
@@ -171,11 +172,13 @@ def _classify(job: recipe.Classify) -> None:
             require_overlap(test, grid_of(scene))
         if out.resuming and out.has(folder.MODEL):
             model = SceneClassifier.load(out[folder.MODEL])
-            samples = sample(scene, labels, max_per_class=job.max_per_class, random_state=job.random_state)
+            model.samples_ = sample(
+                scene, labels, max_per_class=job.max_per_class, random_state=job.random_state
+            )
             out.note_recipe()
             say(f"Resuming with the saved model.\n{model.summary_}\n")
         else:
-            samples = _fitted(model, scene, labels).samples_
+            _train(model, scene, labels)
             out.clear()
             out.note_recipe()
             model.save(out[folder.MODEL], recipe=job.resolved())
@@ -183,7 +186,7 @@ def _classify(job: recipe.Classify) -> None:
         if not written or written["ldtsa_status"] != "complete":
             write(model.apply(scene).assign_attrs(ldtsa_recipe=job.resolved()), out[folder.RESULT])
         cog.export(out[folder.RESULT], "classes", out[folder.MAP])
-        accuracy = _report(job, out, model, scene, estimate(model, scene, samples), test)
+        accuracy = _report(job, out, model, scene, test)
     out.finish()
     show(model.facts())
     return say(f"\n{accuracy or _NO_ESTIMATE}\n\nResults are in {job.output}; start with {folder.PAGE}.")
@@ -194,7 +197,6 @@ def _report(
     out: folder.Folder,
     model: SceneClassifier,
     scene: xr.DataArray,
-    comparison: dict[str, Assessment],
     test: Labels | None,
 ) -> Assessment | None:
     from .report import render_report
@@ -202,6 +204,8 @@ def _report(
     classes, confidence = (
         open_layer(out[folder.RESULT], variable=name) for name in ("classes", "confidence")
     )
+    assert model.samples_ is not None
+    comparison = estimate(model, scene, model.samples_)
     accuracy = next(iter(comparison.values()), None)
     if test is not None:
         accuracy = assess(classes, test, probability_sample=job.probability_sample)
@@ -228,7 +232,7 @@ def _demo(job: recipe.Demo) -> None:
     if job.dry_run:
         return _show_plan(SceneClassifier(context=job.context).plan(demo.indian_pines()["scene"]))
     files = demo.write_inputs(f"{absolute(job.output)}/inputs")
-    classify = recipe.Classify(**job.model_dump(exclude={"job"}), **files)
+    classify = recipe.Classify.model_validate(job.model_dump(exclude={"job"}) | files)
     # Running the demo again would write the same results, so replacing them loses nothing.
     again = folder.recipe_in(job.output).startswith(classify.resolved())
     return _classify(classify.model_copy(update={"overwrite": job.overwrite or again}))

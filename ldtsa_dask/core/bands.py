@@ -84,7 +84,7 @@ class Bands:
             self.separate,
         )
 
-    def describe(self, position: int) -> str:
+    def describe(self, position: int | np.integer) -> str:
         """A band as messages name it, such as `130 (1331.2 nm)`."""
         label = str(self.labels[position])
         if self.wavelengths is None or f"{self.wavelengths[position]:g}" in label:

@@ -65,7 +65,7 @@ def _read(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, 
     raw = builder.load(_address(context, builder, array_type, array, offset, count), align=1)
     floats = ir.VectorType(_FLOAT, count)
     if isinstance(array_type.dtype, types.Integer):
-        return (builder.sitofp if array_type.dtype.signed else builder.uitofp)(raw, floats)
+        return (builder.sitofp if array_type.dtype in types.signed_domain else builder.uitofp)(raw, floats)
     return raw if array_type.dtype == types.float32 else builder.fptrunc(raw, floats)
 
 
@@ -123,7 +123,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Ask for an element's cache line. An offset outside the array is harmless."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = builder.bitcast(_address(context, builder, array, *args, 1), cgutils.voidptr_t)
+        pointer = builder.bitcast(_address(context, builder, array, args[0], args[1], 1), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [pointer, _INT(0), _INT(2), _INT(1)])

@@ -14,8 +14,7 @@ from ..parallel.lazy import rasters_of, urls_of
 from ..parallel.writing import Plan, TileWork, require_on_workers
 from ..scene.arrays import grid_of, on_grid
 from . import cog, store
-from .storage import absolute
-from .targets import exists_error, require_apart, require_free_file, require_visible
+from .targets import exists_error, require_apart, require_free_file, require_visible, resolved
 
 _TIFF = (".tif", ".tiff")
 
@@ -47,12 +46,14 @@ def write(
     Plan
         Tiles, bytes in and out, and memory per task.
     """
-    url, dataset = absolute(target).rstrip("/"), _dataset(data)
+    url, dataset = resolved(target), _dataset(data)
     arrays = list(dataset.values())
     if is_tiff(url) and len(arrays) > 1:
         raise LdtsaError(
             f"A GeoTIFF holds one array, but there are {listing(dataset)}. Pick one, or write to .zarr."
         )
+    if is_tiff(url) and "band_nodata" in dataset.coords:
+        raise LdtsaError("A GeoTIFF has one nodata value, but these bands have several. Write to .zarr.")
     originals = [data] if isinstance(data, xr.DataArray) else data.values()
     inputs = list(dict.fromkeys(source for array in originals for source in urls_of(array)))
     require_apart(url, inputs)
@@ -75,10 +76,10 @@ def write(
             warnings.warn(f"In {tiles} of {plan.tiles} tiles: {complaint}", stacklevel=2)
     output.finish()
     if is_tiff(url):
-        cog.export(place, str(arrays[0].name), url)
-        store.remove(place)
+        cog.export(place, next(iter(work.rasters)), url)
     elif place != url:
         store.move(place, url)
+    store.remove(url + store.STAGING)
     return plan
 
 

@@ -14,14 +14,13 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 import zarr
-from fsspec.implementations.local import LocalFileSystem
 from zarr.codecs import BloscCodec
 
 from ..errors import LdtsaError, listing, redact
 from ..grid import Tile, Tiling
 from ..version import __version__
 from .record import FOLDER, Record
-from .storage import locate
+from .storage import is_local, locate
 from .targets import exists_error
 
 FORMAT = 1
@@ -111,7 +110,7 @@ class Store:
 
     def finish(self) -> None:
         fs, path = locate(self.url)
-        if isinstance(fs, LocalFileSystem):
+        if is_local(self.url):
             for leftover in Path(path).rglob("*.partial"):  # chunks that a killed worker was writing
                 leftover.unlink(missing_ok=True)
         _update(self.url, ldtsa_status="complete")
@@ -173,7 +172,7 @@ def move(source: str, target: str) -> None:
     """Put a complete store in the place of an older one. Whenever this stops, one of them is whole."""
     remove(target)
     (fs, old), (_, new) = locate(source), locate(target)
-    if isinstance(fs, LocalFileSystem):
+    if is_local(target):
         os.rename(old, os.path.realpath(new))
         return
     # Object stores can only copy, so the target reads as unfinished until its root arrives, last.

@@ -9,27 +9,26 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from fsspec.implementations.local import LocalFileSystem
-
 from ..errors import LdtsaError, redact
 from ..parallel.writing import require_on_workers
-from .storage import absolute, locate
+from .storage import absolute, is_local, locate
 
 
 def require_apart(target: str, inputs: Iterable[str]) -> None:
     """Refuse an output that is an input, holds one or lies inside one."""
-    ours = _resolved(target)
+    ours = f"{resolved(target)}/"
     for url in inputs:
-        theirs = _resolved(url)
+        theirs = f"{resolved(url)}/"
         if ours.startswith(theirs) or theirs.startswith(ours):
             raise LdtsaError(
                 f"Writing to {redact(target)} would change the input {redact(url)}. Choose another output."
             )
 
 
-def _resolved(url: str) -> str:
-    url = absolute(url)
-    return (url if "://" in url else os.path.realpath(url).replace(os.sep, "/")).rstrip("/") + "/"
+def resolved(path: str | os.PathLike) -> str:
+    """An absolute URL, or a path without links."""
+    url = absolute(path)
+    return Path(url).resolve().as_posix() if is_local(url) else url
 
 
 def require_visible(inputs: Sequence[str]) -> None:
@@ -65,10 +64,9 @@ def exists_error(target: str, reason: str = "already exists") -> FileExistsError
 @contextmanager
 def whole_file(target: str) -> Iterator[Path]:
     """A path in a scratch folder. If the block succeeds, the file there becomes `target` in one step."""
-    fs, path = locate(target)
-    local = isinstance(fs, LocalFileSystem)
+    target = resolved(target)
+    (fs, path), local = locate(target), is_local(target)
     if local:
-        path = os.path.realpath(path)
         fs.makedirs(os.path.dirname(path), exist_ok=True)
     # Beside a local target, so that the rename cannot become a copy.
     with tempfile.TemporaryDirectory(

@@ -119,10 +119,14 @@ def stream(
     Results that jobs up to `reach` places apart both need are computed once.
     """
     client = active_client()
-    threads = sum(client.nthreads().values()) if client else CPU_COUNT
-    size = min(_LARGEST_BATCH, _JOBS_PER_THREAD * max(threads, 2))
+    size = min(_LARGEST_BATCH, _appetite(client))
     batches = _batches(f"{label}-{uuid.uuid4().hex}", iter(jobs), build, size, 2 + reach // size)
-    return _run_on_cluster(client, batches, size) if client else _run_locally(batches)
+    return _run_on_cluster(client, batches) if client else _run_locally(batches)
+
+
+def _appetite(client: Client | None) -> int:
+    """How many jobs keep the scheduler busy, and show an adaptive cluster that there is more to do."""
+    return _JOBS_PER_THREAD * max(2, sum(client.nthreads().values()) if client else CPU_COUNT)
 
 
 #: A batch, and the keys whose results later batches need.
@@ -137,7 +141,7 @@ def _batches(name: str, jobs: Iterator[Any], build: Callable, size: int, ahead: 
         while len(planned) <= ahead and (some := list(islice(jobs, size))):
             graph.batch = _Batch(graph.batch.number + 1)
             for place, job in enumerate(some):
-                key = (name, graph.batch.number, place)
+                key: Key = (name, graph.batch.number, place)
                 graph.keyed(key, partial(build, graph, job))
                 graph.batch.jobs[key] = job
             planned.append(graph.batch)
@@ -166,23 +170,22 @@ def _run_locally(batches: _Batches) -> Iterator[tuple[Any, Any]]:
         yield from ((job, results[key]) for key, job in batch.jobs.items())
 
 
-def _run_on_cluster(client: Client, batches: _Batches, size: int) -> Iterator[tuple[Any, Any]]:
+def _run_on_cluster(client: Client, batches: _Batches) -> Iterator[tuple[Any, Any]]:
     from distributed import as_completed
 
     running = as_completed(loop=client.loop)
     jobs: dict[Key, Any] = {}
     held: dict[Key, Any] = {}
+    wanted = 1
     try:
         while True:
-            while len(jobs) < size and (planned := next(batches, None)):
+            while len(jobs) < wanted and (planned := next(batches, None)):
                 batch, keep = planned
-                keys = [*batch.jobs, *(keep - held.keys())]
-                futures = held | dict(
-                    zip(keys, client.get(batch.tasks | held, keys, sync=False, fifo_timeout=0), strict=True)
-                )
+                futures = held | _submit(client, batch.tasks | held, [*batch.jobs, *(keep - held.keys())])
                 held = {key: futures[key] for key in keep}
                 jobs |= batch.jobs
                 running.update([futures[key] for key in batch.jobs])
+                wanted = _appetite(client)
                 del futures
             if not jobs:
                 return
@@ -192,3 +195,9 @@ def _run_on_cluster(client: Client, batches: _Batches, size: int) -> Iterator[tu
     finally:
         if jobs:
             client.cancel(list(running.futures))
+
+
+def _submit(client: Client, tasks: dict[Key, Any], keys: list[Key]) -> dict[Key, Any]:
+    # Shared tables are in the graph on purpose: scattered, they would die with their worker.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+        return dict(zip(keys, client.get(tasks, keys, sync=False, fifo_timeout=0), strict=True))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Collection, Iterator, Set
 from functools import cached_property
 from typing import Any
@@ -19,9 +18,6 @@ from ..scene.source import Source
 from . import plan
 from .graph import Graph
 from .rasters import Foreign, InMemory, Peers, Raster, Stored
-
-# Any operation on a Dask array changes its name, so a known name means an untouched raster.
-_layers: weakref.WeakValueDictionary[str, _TileLayer] = weakref.WeakValueDictionary()
 
 
 class _TileLayer(Layer):
@@ -77,7 +73,7 @@ def _finish(block: np.ndarray, flat: bool) -> np.ndarray:
 def lazy_array(raster: Raster, flat: bool = False) -> da.Array:
     """The raster as a Dask array of (depth, y, x), or of (y, x) if `flat`."""
     name = f"{raster.name}-{2 if flat else 3}d"
-    layer = _layers.setdefault(name, _TileLayer(name, raster, flat))
+    layer = _TileLayer(name, raster, flat)
     graph = HighLevelGraph.from_collections(name, layer, dependencies=raster.arrays)
     chunks = raster.tiling.chunks if flat else ((raster.depth,), *raster.tiling.chunks)
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), raster.dtype))
@@ -94,21 +90,29 @@ def rasters_of(*arrays: xr.DataArray) -> list[Raster]:
     datas = [
         (array if array.chunks or array.variable._in_memory else _chunked(array)).data for array in arrays
     ]
-    peers = Peers(*(data for data in datas if isinstance(data, da.Array) and data.name not in _layers))
+    peers = Peers(*(data for data in datas if isinstance(data, da.Array) and not _own(data)))
 
     def raster(data: Any) -> Raster:
         if not isinstance(data, da.Array):
             return InMemory(np.asarray(data))
-        return _layers[data.name].raster if data.name in _layers else Foreign(data, peers)
+        return _own(data) or Foreign(data, peers)
 
     return [raster(data) for data in datas]
+
+
+def _own(array: da.Array) -> Raster | None:
+    """The raster of an array from `lazy_array`. Any operation since then puts another layer on top."""
+    layer = array.dask.layers.get(array.name)
+    return layer.raster if isinstance(layer, _TileLayer) else None
 
 
 def _chunked(array: xr.DataArray) -> xr.DataArray:
     *lead, y, x = array.dims
     stored = array.encoding.get("preferred_chunks", {})
     pixels = plan.tile_pixels(array.nbytes // (array.sizes[y] * array.sizes[x]))
-    size = plan.tiling_for(array.shape[-2:], (stored.get(y, 1), stored.get(x, 1)), pixels).size
+    size = plan.tiling_for(
+        (array.sizes[y], array.sizes[x]), (stored.get(y, 1), stored.get(x, 1)), pixels
+    ).size
     return array.chunk({**dict.fromkeys(lead, -1), y: size[0], x: size[1]})
 
 

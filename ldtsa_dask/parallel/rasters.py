@@ -36,7 +36,7 @@ class Raster:
     #: Whether its blocks are larger than its tiles, so that tiles far apart may share one.
     deep = False
     #: Users' Dask arrays and files that it is computed from.
-    arrays: tuple[da.Array, ...] = ()
+    arrays: tuple[Any, ...] = ()
     urls: tuple[str, ...] = ()
 
     def tile(self, graph: Graph, tile: Tile) -> Node:
@@ -102,7 +102,7 @@ def assemble(
     return whole
 
 
-def _window(shape: tuple[int, ...], places: list[tuple[slice, ...]], *parts: np.ndarray) -> np.ndarray:
+def _window(shape: tuple[int, ...], places: Sequence[tuple[slice, ...]], *parts: np.ndarray) -> np.ndarray:
     return np.asarray(parts[0]).reshape(shape) if len(parts) == 1 else assemble(shape, places, parts)
 
 
@@ -181,7 +181,7 @@ class Foreign(Raster):
         depth = array.shape[0] if array.ndim == 3 else 1
         chunks = array.chunks if array.ndim == 3 else ((1,), *array.chunks)
         self.edges = [[0, *accumulate(sizes)] for sizes in chunks]
-        tiling = Tiling(array.shape[-2:], array.chunksize[-2:])
+        tiling = Tiling((self.edges[1][-1], self.edges[2][-1]), (max(chunks[1]), max(chunks[2])))
         pixels = math.prod(tiling.size)
         self.deep = pixels * depth * array.itemsize > plan.BLOCK_BYTES or pixels > 8 * plan.TILE_PIXELS
         if self.deep:

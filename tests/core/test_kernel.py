@@ -84,7 +84,8 @@ def test_fill_in_one_band_or_in_all(dtype, fill, separate, valid):
     assert (~bands.missing(cube).any(axis=0))[0].tolist() == valid
 
 
-def test_a_buffer_is_reused_only_after_its_last_view_is_gone():
+def test_a_buffer_is_reused_only_after_its_last_view_is_gone(monkeypatch):
+    monkeypatch.setattr(buffers, "_pools", {})
     view = buffers.empty((7, 100_003), "int16")[0].T
     address = view.ctypes.data
     other = buffers.empty((7, 100_003), "int16")

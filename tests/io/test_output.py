@@ -249,7 +249,7 @@ def test_the_planned_memory_holds(tmp_path, context):
     model = ld.SceneClassifier(context=context).fit(scene[:, :60, :70], scattered(truth[:60, :70]))
     scene = ld.open_scene(tmp_path / "scene.zarr")
     ld.write(model.apply(scene[:, :9]), tmp_path / "warm-up.zarr")
-    buffers._local.__dict__.clear()
+    buffers._pools.clear()
     with dask.config.set(scheduler="synchronous"):
         tracemalloc.start()
         plan = ld.write(model.apply(scene), tmp_path / "out.zarr")
