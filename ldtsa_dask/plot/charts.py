@@ -96,7 +96,7 @@ def confusion(assessment: Assessment, *, ax: Axes | None = None) -> Axes:
         names = canvas.shortened(str(labels[n]) for n in ticks)
         axis.set_ticks(ticks, names, fontsize="small", **canvas.literal(names), **turn)
     if len(counts) <= _MOST_COUNTS_WRITTEN:
-        size = "small" if len(counts) <= 10 else "xx-small"
+        size = "small" if len(counts) <= 10 else "x-small"
         for row, col in np.argwhere(counts):
             colour = "white" if shares[row, col] > 0.55 else "black"
             ax.text(col, row, f"{counts[row, col]:,}", ha="center", va="center", color=colour, fontsize=size)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import signal
-import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
+from . import signals
 from .forks import warm_up
 
 if TYPE_CHECKING:
@@ -34,26 +33,17 @@ def connect(spec: str | None = None) -> Iterator[Client]:
     wanted = config.read(spec)
     from . import backends, logs, watch
 
-    with ExitStack() as stack:
-        stack.enter_context(_unwinding_on_signals())
-        stack.enter_context(logs.silenced())
-        client = backends.start(wanted, stack)
-        stack.enter_context(watch.explaining_failures())
-        if not isinstance(wanted, config.Local):
-            stack.enter_context(watch.watching(client, wanted))
-        yield client
-
-
-@contextmanager
-def _unwinding_on_signals() -> Iterator[None]:
-    """Let `kill` and a closed terminal unwind as Ctrl-C does, so that no queued job or pod is left."""
-
-    def unwind(number: int, frame: object) -> None:
-        raise SystemExit(128 + number)
-
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for number in signal.Signals:
-                if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
-                    stack.callback(signal.signal, number, signal.signal(number, unwind))
-        yield
+    started = ExitStack()
+    with signals.unwinding(), logs.silenced():
+        try:
+            # Other kinds can take minutes to start, and their libraries clean up when interrupted.
+            with signals.deferred() if wanted.kind in backends.HOSTED else nullcontext():
+                client = backends.start(wanted, started)
+            with (
+                watch.explaining_failures(),
+                nullcontext() if wanted.kind == "local" else watch.watching(client, wanted),
+            ):
+                yield client
+        finally:
+            with signals.deferred():
+                started.close()

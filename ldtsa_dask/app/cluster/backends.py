@@ -19,6 +19,8 @@ from ...errors import LdtsaError, redact
 from ..settings import require_known
 from . import config, local
 
+#: The kinds whose scheduler runs in this process.
+HOSTED = ("local", "slurm", "pbs")
 #: The extra that each kind needs, and the modules that it brings.
 _EXTRAS = {
     "slurm": ("jobqueue", "dask_jobqueue", "cryptography"),
@@ -44,7 +46,7 @@ def start(wanted: config.Config, stack: ExitStack) -> Client:
     assert isinstance(wanted, config.Started)
     try:
         cluster = stack.enter_context(_STARTERS[wanted.kind](wanted))
-        if wanted.kind in ("local", "slurm", "pbs"):
+        if wanted.kind in HOSTED:
             cluster.sync(_launched, cluster)
         if wanted.adapt:
             cluster.adapt(minimum=wanted.adapt.minimum, maximum=wanted.adapt.maximum)

@@ -68,7 +68,8 @@ class _Worker(Worker):
 
 class _Nanny(Nanny):
     def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options | {"worker_class": _Worker})
+        options["worker_class"] = _Worker
+        super().__init__(*args, **options)
 
     async def kill(self, timeout: float = 5, reason: str = "nanny-kill") -> None:
         # Asked politely, a worker first finishes its task. Outputs are made to survive a kill.

@@ -3,6 +3,7 @@
 import getpass
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -45,6 +46,11 @@ def gone(processes):
             return True
 
     return all(map(ended, processes))
+
+
+def interruptible():
+    """For `preexec_fn`: tests run in a shell's background would pass on an ignored Ctrl-C."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def write_config(folder, **config):

@@ -1,3 +1,4 @@
+import inspect
 import re
 import shlex
 import sys
@@ -5,9 +6,12 @@ import tomllib
 from importlib.resources import files
 from pathlib import Path
 
+import dask
+import dask_jobqueue  # noqa: F401  (its defaults must be in place before a test sets one)
 import jsonschema
 import pytest
 import yaml
+from dask_kubernetes import operator
 from distributed.cli import dask_scheduler, dask_worker
 
 from ldtsa_dask.app.cluster import backends, config, connect
@@ -112,7 +116,8 @@ def test_pbs_job_script(tmp_path, monkeypatch):
     del given["options"]["resource_spec"]
     given["options"] |= {"interface": "lo", "shared_temp_directory": ".", "job_extra_directives": ["-m n"]}
     spec = write_config(tmp_path, **given)
-    with backends.job_queue(config.read(spec)) as cluster:
+    site = dask.config.set({"jobqueue.pbs.job-script-prologue": ["module load python"]})
+    with site, backends.job_queue(config.read(spec)) as cluster:
         *header, command = filter(None, cluster.job_script().splitlines())
         assert {
             "#PBS -N ldtsa",
@@ -122,6 +127,7 @@ def test_pbs_job_script(tmp_path, monkeypatch):
             "#PBS -l walltime=04:00:00",
             f"#PBS -o {tmp_path}/ldtsa-logs/",
             "#PBS -m n",
+            "module load python",
         } <= set(header)
         python, _, module, *arguments = shlex.split(command)
         assert (python, module) == (sys.executable, dask_worker.__name__)
@@ -169,6 +175,20 @@ def test_kubernetes_manifest_fits_the_operators_crd(tmp_path):
 
     spec["worker"]["spec"]["nodeSelecter"] = {}
     assert not validator.is_valid(spec)
+
+
+def test_kubernetes_options_are_named_as_the_library_names_them(monkeypatch):
+    known = inspect.signature(operator.KubeCluster).parameters
+
+    def refuse(**options):
+        raise ConnectionError(
+            f"unknown options {sorted(options.keys() - known.keys())} at https://me:hunter2@k8s"
+        )
+
+    monkeypatch.setattr(operator, "KubeCluster", refuse)
+    with pytest.raises(LdtsaError) as caught, connect(f"{SHIPPED}/kubernetes.yaml"):
+        pass
+    assert str(caught.value) == "The kubernetes cluster did not start: unknown options [] at https://k8s"
 
 
 def test_the_dockerfile_names_files_and_extras_that_exist():

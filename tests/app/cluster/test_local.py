@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info
 from ldtsa_dask.app.cluster import connect, local
 from ldtsa_dask.errors import LdtsaError
 from ldtsa_dask.parallel.graph import active_client
-from tests.app.cluster.servers import eventually, gone, write_config
+from tests.app.cluster.servers import eventually, gone, interruptible, write_config
 
 GIB = 1 << 30
 
@@ -20,9 +20,13 @@ BUSY = """
 import sys, time
 try:
     from ldtsa_dask.app.cluster import connect, warm_up
-    if sys.argv[1] == "starting":
+    if sys.argv[1] == "importing":
         warm_up()
         print(flush=True)
+    if sys.argv[1] == "launching":
+        from distributed import LocalCluster
+        scale = LocalCluster.scale
+        LocalCluster.scale = lambda *args: (scale(*args), print(flush=True))[0]
     with connect() as client:
         future = client.submit(lambda: (print(flush=True), time.sleep(600)))
         if sys.argv[1] == "error":
@@ -39,7 +43,11 @@ def busy(when):
     """A command whose local cluster has a long task, in a process group of its own."""
     command = [sys.executable, "-c", BUSY, when]
     with psutil.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=interruptible,
     ) as process:
         try:
             yield process
@@ -124,7 +132,8 @@ def test_it_ends_quietly_without_waiting_for_tasks(when, status):
 @pytest.mark.parametrize(
     ("when", "number", "status"),
     [
-        ("starting", signal.SIGINT, 3),
+        ("importing", signal.SIGINT, 3),
+        ("launching", signal.SIGINT, 3),
         ("running", signal.SIGINT, 3),
         ("running", signal.SIGTERM, 143),
         ("running", signal.SIGKILL, -9),

@@ -71,7 +71,12 @@ def check_resumes(job, spec, out, reference, number):
     """Stop the job on Slurm once some tiles are written, repeat it, and compare with a whole local run."""
     classify(*job, "-o", reference)
     job = [*job, "-o", out, "--cluster", spec]
-    with subprocess.Popen([*LDTSA, "classify", *map(str, job)], stderr=subprocess.PIPE, text=True) as run:
+    with subprocess.Popen(
+        [*LDTSA, "classify", *map(str, job)],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=servers.interruptible,
+    ) as run:
         try:
             eventually(lambda: run.poll() is not None or (store.progress(f"{out}/result.zarr") or [0])[0])
             assert run.poll() is None, run.stderr.read()
@@ -91,7 +96,7 @@ def check_resumes(job, spec, out, reference, number):
 
 def test_tiles_from_s3_through_slurm_resume_after_ctrl_c(slurm, bucket, generated, tmp_path):  # noqa: F811
     tiles, labels, truth = generated
-    job = [upload(tiles, bucket), "--labels", upload(labels, bucket), "--context", 1, "--chunks", 16]
+    job = [upload(tiles, bucket), "--labels", upload(labels, bucket), "--context", 1, "--chunks", 28]
     spec = slurm_config(tmp_path, {"cores": 2, "memory": "4GiB"}, workers=2)
     check_resumes(job, spec, f"{bucket}/out", tmp_path / "reference", signal.SIGINT)
     assert (layer(f"{bucket}/out") == truth).mean() > 0.97
@@ -101,9 +106,9 @@ def test_potsdam_from_s3_through_slurm_resumes_after_a_kill(data, slurm, bucket,
     potsdam = data / "scenes/potsdam_enmap"
     assert len(list(potsdam.glob("images/*.tif"))) == 18
     labels = upload(potsdam / "landcover_potsdam_point.gpkg", bucket)
-    job = [upload(potsdam / "images", bucket), "--labels", labels, "--column", "level_1", "--chunks", 16]
+    job = [upload(potsdam / "images", bucket), "--labels", labels, "--column", "level_1", "--chunks", 32]
     check_resumes(
-        job, slurm_config(tmp_path, workers=2), f"{bucket}/out", tmp_path / "reference", signal.SIGKILL
+        job, slurm_config(tmp_path, workers=1), f"{bucket}/out", tmp_path / "reference", signal.SIGKILL
     )
     with_data = 0
     for path in potsdam.glob("images/*.tif"):

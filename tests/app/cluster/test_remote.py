@@ -8,7 +8,7 @@ import pytest
 from dask_gateway import BasicAuth, Gateway
 from distributed import Client
 
-from ldtsa_dask.app.cluster import connect
+from ldtsa_dask.app.cluster import backends, connect
 from ldtsa_dask.errors import LdtsaError
 from ldtsa_dask.parallel.gather import each
 from tests.app.cluster import servers
@@ -123,6 +123,7 @@ def test_gateway_mistakes_and_closing_after_an_error(gateway, tmp_path):
     assert "hunter2" not in refused(spec(password="hunter2"), "Unauthorized")
     refused(spec(cluster_options={"worker_memroy": 2}), "Did you mean 'worker_memory'")
     with Gateway(gateway, auth=BasicAuth(password=PASSWORD)) as server:
+        backends._GATEWAY_CLIENTS.append(server)
         with pytest.raises(ZeroDivisionError), connect(spec(cluster_options={"worker_memory": 2})) as client:
             (worker,) = client.scheduler_info(-1)["workers"].values()
             assert worker["memory_limit"] == 2 << 30 and len(server.list_clusters()) == 1
