@@ -50,7 +50,7 @@ def fit_head(table: Table, codes: np.ndarray, shape: Shape) -> Head:
     counts = targets.sum(axis=0)
     means = (targets.T @ Z / counts[:, None]).astype(Z.dtype)
     if len(means) > _CROWD and (gap := np.median(np.sort(cdist(means, means, "sqeuclidean"))[:, 1])):
-        gamma = max(gamma, 0.5 / float(gap))
+        gamma = max(gamma, 1 / float(gap))
     landmarks = means if len(means) > LANDMARKS else _choose(Z, targets, gamma)
     # Label counts say little about area, so a class of a few points must not be drowned by polygons.
     shares = counts[codes] ** -_BALANCE

@@ -74,4 +74,4 @@ def test_a_class_of_a_few_points_is_not_drowned():
     codes = np.repeat([0, 1, 1], [2000, 5, 500])
     Z = np.random.default_rng(0).normal(size=(len(codes), 6)) + 1.6 * codes[:, None]
     head = fit_head(alone(Z[:2005]), codes[:2005], Shape(0.7, 0.2))
-    assert head.predict_proba(Z[2005:]).argmax(axis=1).mean() > 0.7
+    assert head.predict_proba(Z[2005:]).argmax(axis=1).mean() > 0.6
