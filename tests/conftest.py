@@ -50,10 +50,11 @@ def no_compute():
 @pytest.fixture
 def command(monkeypatch, capsys, tmp_path):
     """Runs `ldtsa` in this process, in `tmp_path` and on the active scheduler: (status, output, errors)."""
-    from ldtsa_dask.app import cli, jobs
+    from ldtsa_dask.app import cli, cluster, jobs
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(jobs, "connect", nullcontext)
+    monkeypatch.setattr(cluster, "warm_up", lambda: None)
     monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
     monkeypatch.delenv("LDTSA_DEBUG", raising=False)
 

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import click
@@ -100,11 +101,19 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in options.items() if value is not None and value is not False}
 
 
+def _run(options: dict[str, Any], describe: Callable[[ModuleType], Any]) -> None:
+    if not (options["cluster"] or options["dry_run"]):
+        from .cluster import warm_up
+
+        warm_up()  # the workers' imports then overlap ours
+    from . import jobs, recipe
+
+    jobs.run(describe(recipe))
+
+
 def _job(name: str, text: str, *decorators: _Decorator) -> None:
     def command(**options: Any) -> None:
-        from . import jobs, recipe
-
-        jobs.run(recipe.KINDS[name](**_given(options)))
+        _run(options, lambda recipe: recipe.KINDS[name](**_given(options)))
 
     ldtsa.command(name, help=text)(_group(*decorators, _running)(command))
 
@@ -175,9 +184,7 @@ def info(path: tuple[str, ...], variable: str | None) -> None:
 @_running
 def run(file: str, **options: Any) -> None:
     """Run the job in a recipe. Options given here win over the recipe's."""
-    from . import jobs, recipe
-
-    jobs.run(recipe.read(file).model_copy(update=_given(options)))
+    _run(options, lambda recipe: recipe.read(file).model_copy(update=_given(options)))
 
 
 def main() -> None:
