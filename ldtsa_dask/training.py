@@ -58,8 +58,6 @@ def train(
 ) -> Model:
     """Fit clones of the reducer and classifier; None stands for the built-in one with automatic settings."""
     levels, learner = levels_of(context), learner_of(reducer, classifier)
-    if isinstance(reducer, LDTSA):
-        reducer._validate_params()
     with single_threaded():
         survey = Survey(scene, samples, levels, random_state)
         choice = choose(survey.evidence, learner, levels, random_state, partial(each, "Choosing settings"))

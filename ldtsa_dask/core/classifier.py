@@ -92,23 +92,24 @@ def _choose(Z: np.ndarray, targets: np.ndarray, gamma: float) -> np.ndarray:
     shuffled = np.random.default_rng(0).permutation(len(Z))
     turns = (targets[shuffled].cumsum(axis=0) * targets[shuffled]).sum(axis=1)
     order = shuffled[np.argsort(turns, kind="stable")][:_WITNESSES]
-    candidates = Z[order[:_CANDIDATES]]
-    columns = _kernel(Z[order], candidates, gamma)
-    own = columns[: len(candidates)] * 0.01
+    candidates = np.unique(Z[order[:_CANDIDATES]], axis=0)
+    if len(candidates) <= LANDMARKS:
+        return candidates
+    columns, exact = _kernel(Z[order], candidates, gamma), candidates.astype(np.float64)
     columns -= columns.mean(axis=0)
-    gram = (columns.T @ columns + own).astype(np.float64)
+    gram = columns.T @ columns + 0.01 * _kernel(exact, exact, gamma)
+    # Without a ridge, the gap between two near twins looks useful, and its rounding wrecks later steps.
+    gram += 1e-4 * gram.diagonal().max() * np.eye(len(gram))
     gains = (columns.T @ targets[order].astype(np.float32)).astype(np.float64)
     left, basis = gram.diagonal().copy(), np.zeros((LANDMARKS, len(candidates)))
-    # What remains of a column below this is rounding.
-    floor = 1e-5 * left.max()
-    chosen: list[int] = []
-    while len(chosen) < LANDMARKS and (usable := left > floor).any():
-        merit = np.einsum("ij,ij->i", gains, gains) / np.maximum(left, floor)
-        best, n = int(np.where(usable, merit, -1).argmax()), len(chosen)
+    chosen = []
+    for n in range(LANDMARKS):
+        best = (np.einsum("ij,ij->i", gains, gains) / left).argmax()
         length = np.sqrt(left[best])
         basis[n] = (gram[best] - basis[:n, best] @ basis[:n]) / length
         gains -= basis[n, :, None] * (gains[best] / length)
         left -= basis[n] ** 2
+        left[best] = np.inf
         chosen.append(best)
     return candidates[chosen]
 

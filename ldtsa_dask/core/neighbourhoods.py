@@ -1,7 +1,6 @@
 """What surrounds labelled pixels, as small tables: their rings, and their spectra at each context level.
 
-Nothing here sees a class. The tables are therefore gathered once and serve every fold of a
-cross-validation without leaking into it.
+Nothing here sees a class, so the tables are gathered once and serve every fold of a cross-validation.
 """
 
 from __future__ import annotations

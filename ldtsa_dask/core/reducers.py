@@ -53,13 +53,15 @@ class Alignments:
     def __init__(
         self, parameters: dict[str, Any], tables: dict[int, Table], rows: np.ndarray, codes: np.ndarray
     ) -> None:
-        self.parameters, self.tables, self.rows, self.codes = parameters, tables, rows, codes
+        # A held-out pixel's ring has no label, yet it would teach the fit to cancel that pixel's noise.
+        self.tables = {level: table.take(rows) for level, table in tables.items()}
+        self.parameters, self.codes = parameters, codes
         self.blocks: dict[int, tuple[Blocks, Scaling]] = {}
 
     def __call__(self, level: int, changes: dict[str, Any]) -> Reduce:
         given = self.parameters | changes
         if level not in self.blocks:
-            X = self.tables[level].values[self.rows].astype(np.float64)
+            X = self.tables[level].values.astype(np.float64)
             scaling = Scaling.of(X, given["standardize"])
             sizes = given["n_same"], given["n_other"], given["tangent_dim"]
             self.blocks[level] = blocks_of(X, self.codes, scaling, *sizes), scaling

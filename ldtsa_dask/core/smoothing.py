@@ -13,9 +13,10 @@ import numpy as np
 
 from . import buffers
 from .compiling import compiled
-from .simd import WIDTH, fma, if_greater, load, splat, store
+from .simd import WIDTH, fma, if_greater, load, splat, store, zeros
 
 _TAPS = 9
+_LINE = 16
 #: Pixels whose weights are held at once, few enough for the first-level cache.
 _RUN = 512
 #: Nodata takes a guide value so far from any real one that its taps are cut off.
@@ -51,8 +52,9 @@ class Smoother:
         self.holes = None if valid.all() else ~valid
         # Planes are flat, so a tap is one offset. A margin of nodata keeps rows from touching.
         self.margin = max(filter.steps)
-        self.stride = valid.shape[1] + self.margin
-        self.start = self.margin * (self.stride + 1)
+        # Rows start on cache lines, so that a third of the taps load whole ones.
+        self.stride = -(-(valid.shape[1] + self.margin) // _LINE) * _LINE
+        self.start = self.margin * self.stride + -(-self.margin // _LINE) * _LINE
         self.count = -(-valid.shape[0] * self.stride // WIDTH) * WIDTH
         raw = self._planes(guide, _NOWHERE)
         inside = self._inside(raw)
@@ -97,7 +99,7 @@ class Smoother:
     def _blank(self, depth: int, fill: float) -> np.ndarray:
         planes = buffers.empty((depth, self.count + 2 * self.start), np.float32)
         planes[:, : self.start] = planes[:, self.start + len(self.valid) * self.stride :] = fill
-        self._rows(planes)[:, :, -self.margin :] = fill
+        self._rows(planes)[:, :, self.valid.shape[1] :] = fill
         return planes
 
     def _planes(self, values: np.ndarray, fill: float) -> np.ndarray:
@@ -113,7 +115,7 @@ class Smoother:
         return body.reshape(len(planes), len(self.valid), self.stride)
 
     def _inside(self, planes: np.ndarray) -> np.ndarray:
-        return self._rows(planes)[:, :, : -self.margin]
+        return self._rows(planes)[:, :, : self.valid.shape[1]]
 
 
 @compiled
@@ -156,14 +158,21 @@ def _sweep(
 ) -> None:
     """One pass over every plane of `source`."""
     depth, size = source.shape
-    weights = np.empty((_TAPS, _RUN), np.float32)
+    weights = zeros(_TAPS * _RUN).reshape(_TAPS, _RUN)
     for first in range(start, start + count, _RUN):
         run = min(_RUN, start + count - first)
         _weigh(guide, first, run, offsets, scale, power, weights)
-        for layer in range(depth):
+        # Four layers share each load of a weight. Spare places repeat the last layer.
+        for layer in range(0, depth, 4):
+            i, j = layer * size + first, min(layer + 1, depth - 1) * size + first
+            k, m = min(layer + 2, depth - 1) * size + first, min(layer + 3, depth - 1) * size + first
             for at in range(0, run, WIDTH):
-                centre = layer * size + first + at
-                total = splat(0.0)
+                a = b = c = d = splat(0.0)
                 for tap in range(_TAPS):
-                    total = fma(load(weights, tap * _RUN + at), load(source, centre + offsets[tap]), total)
-                store(target, centre, total)
+                    weight, there = load(weights, tap * _RUN + at), at + offsets[tap]
+                    a, b = fma(weight, load(source, i + there), a), fma(weight, load(source, j + there), b)
+                    c, d = fma(weight, load(source, k + there), c), fma(weight, load(source, m + there), d)
+                store(target, i + at, a)
+                store(target, j + at, b)
+                store(target, k + at, c)
+                store(target, m + at, d)

@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from ldtsa_dask import LDTSA
 from ldtsa_dask.core.calibration import fit_sharpness
 from ldtsa_dask.core.classifier import LANDMARKS, Shape, fit_head
 from ldtsa_dask.core.folds import FOLDS, NEVER, folds_of, halved, thinned
 from ldtsa_dask.core.neighbourhoods import Table
+from ldtsa_dask.core.reducers import Alignments
 
 
 def alone(Z):
@@ -18,6 +20,15 @@ def test_folds_keep_groups_whole_and_every_class_in_training():
     folds = folds_of(codes, groups, 0)
     assert all(len(set(folds[groups == group])) == 1 for group in range(14))
     assert [len(set(folds[codes == code]) - {NEVER}) for code in range(4)] == [0, 0, 2, FOLDS]
+
+
+def test_a_fold_learns_nothing_from_held_out_pixels_or_their_rings():
+    rng, rows = np.random.default_rng(0), np.arange(20)
+    spectra = rng.normal(size=(2, 30, 9, 6))
+    spectra[1, rows] = spectra[0, rows]
+    tables = [dict.fromkeys([0, 1], Table(each[:, 0], each[:, 1:])) for each in spectra]
+    first, second = (Alignments(LDTSA().get_params(), each, rows, rows % 2)(1, {}) for each in tables)
+    np.testing.assert_array_equal(first(np.eye(6)), second(np.eye(6)))
 
 
 def test_only_a_lone_polygon_is_halved():
@@ -62,7 +73,7 @@ def test_the_head_takes_a_table_of_duplicates():
     assert head.predict_proba(np.eye(3)).argmax(axis=1).tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize("classes", [60, 300])
+@pytest.mark.parametrize("classes", [60, 128, 300])
 def test_the_head_tells_many_crowded_classes_apart(classes):
     codes = np.arange(3 * classes) % classes
     Z = (codes - classes / 2)[:, None] + np.random.default_rng(0).normal(0, 0.05, (len(codes), 2))
