@@ -2,6 +2,7 @@ import dask
 import numpy as np
 import pytest
 import xarray as xr
+from dask.callbacks import Callback
 from sklearn.decomposition import PCA, KernelPCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.svm import LinearSVC
@@ -90,6 +91,20 @@ def test_components_and_classes_together_read_each_tile_once(which, how, request
         both = xr.open_zarr(tmp_path / "out.zarr")
     np.testing.assert_array_equal(both.compute().classes, model.predict(SCENE))
     assert len(reads()) == len(set(reads())) == 20
+
+
+def test_a_local_scheduler_holds_few_source_tiles_at_once(spatial, tmp_path):
+    class Watch(Callback):
+        most = 0
+
+        def _posttask(self, key, result, graph, state, worker):
+            self.most = max(
+                self.most, sum(getattr(v, "dtype", None) == "int16" for v in state["cache"].values())
+            )
+
+    with Watch() as watch:
+        spatial.predict(counted(SCENE, tmp_path)[0]).compute(scheduler="synchronous")
+    assert 1 <= watch.most <= 2
 
 
 def test_the_model_reaches_each_worker_once(client, model, tmp_path, monkeypatch):

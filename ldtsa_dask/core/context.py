@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from . import buffers
 from .kernel import Projection
 from .smoothing import Filter, Smoother
 
@@ -31,17 +32,20 @@ class Context:
         return 2 * self.filter.reach
 
     def probabilities(
-        self, guide: np.ndarray, features: np.ndarray, classify: Callable[[np.ndarray], np.ndarray]
+        self,
+        guide: np.ndarray,
+        features: np.ndarray,
+        classify: Callable[[np.ndarray], np.ndarray],
+        inner: tuple[slice, slice] = (slice(None), slice(None)),
     ) -> np.ndarray:
-        """(class, y, x) probabilities from (layer, y, x) float32 inputs.
+        """(class, y, x) probabilities of the `inner` part of (layer, y, x) float32 inputs.
 
-        `classify` turns features into probabilities pixel by pixel. NaN is nodata throughout.
+        `classify` turns features into probabilities pixel by pixel. Nodata is NaN in every layer.
         """
-        valid = np.isfinite(features).all(axis=0) & np.isfinite(guide).all(axis=0)
-        smoother = Smoother(self.filter, guide, valid)
-        found = smoother.smooth(classify(smoother.smooth(features)))
+        smoother = Smoother(self.filter, guide, np.isfinite(features[0]) & np.isfinite(guide[0]))
+        found = smoother.smooth(classify(smoother.smooth(features)))[:, *inner]
         if self.sharpness != 1:
-            found /= found.max(axis=0)
+            found = np.divide(found, found.max(axis=0), out=buffers.empty(found.shape, np.float32))
             # The floor keeps the powers clear of slow subnormal numbers.
             np.maximum(found, np.float32(1e-30 ** (1 / max(self.sharpness, 1))), out=found)
             np.power(found, np.float32(self.sharpness), out=found)

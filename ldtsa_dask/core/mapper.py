@@ -92,12 +92,12 @@ class Mapper:
     def second(
         self, stack: np.ndarray, inner: tuple[slice, slice], wanted: Collection[str]
     ) -> dict[str, Any]:
-        """The wanted class outputs for the `inner` part of a stack with halos, which is overwritten."""
+        """The wanted class outputs for the `inner` part of a stack with halos."""
         context = self.model.context
         assert context is not None
         split = len(context.guide)
-        probabilities = context.probabilities(stack[:split], stack[split:], self._probabilities)
-        return self._named(_decide(probabilities[(slice(None), *inner)]), wanted)
+        probabilities = context.probabilities(stack[:split], stack[split:], self._probabilities, inner)
+        return self._named(_decide(probabilities), wanted)
 
     def _reduce(
         self, block: np.ndarray, steps: list[Any], fused: set[str] | None
@@ -162,4 +162,5 @@ def _by_batches(block: np.ndarray, prepare: Callable, estimator: Callable, depth
             valid = ~np.isnan(values).any(axis=0)
             if valid.any():
                 out[:, top : top + rows][:, valid] = np.asarray(estimator(values[:, valid].T)).T
+    out[:, ~np.isfinite(out).all(axis=0)] = np.nan
     return out

@@ -10,12 +10,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-from .compiling import compiled as compiled
+from .compiling import compiled
 
 #: Four vectors of accumulators fill half the registers with AVX-512 or AVX2.
 WIDTH = 64 if binding.get_host_cpu_features().get("avx512f") else 16
@@ -41,6 +42,14 @@ Vector = _VectorType()
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, _VECTOR)
+
+
+@compiled
+def zeros(size: int) -> np.ndarray:
+    """Float32 zeros that start on a cache line, so that no vector straddles two."""
+    array = np.zeros(size + 16, np.float32)
+    start = np.intp(-array.ctypes.data % 64) // 4
+    return array[start : start + size]
 
 
 def _lanes(values: Any) -> Any:

@@ -59,17 +59,22 @@ class Smoother:
         raw = self._planes(guide, _NOWHERE)
         inside = self._inside(raw)
         np.clip(inside, -_LARGEST, _LARGEST, out=inside, where=True if self.holes is None else valid)
-        calm = self._blank(len(raw), _NOWHERE)
-        _sweep(raw, raw, calm, *self._pass(0))
-        self.guides = [raw] + [calm] * (len(filter.steps) - 1)
+        shifts = np.multiply.outer(filter.steps, np.arange(-1, 2))
+        self.offsets = (shifts[:, :, None] * self.stride + shifts[:, None]).reshape(-1, _TAPS)
+        self.scales = 1 / (filter.power * np.array(filter.tolerances, float))
+        self.guides = raw, self._blank(len(raw), _NOWHERE)
+        self._run(self.guides, 1)
+
+    def _run(self, planes: tuple[np.ndarray, np.ndarray], passes: int) -> None:
+        _passes(
+            self.guides, planes, self.start, self.count, self.offsets[:passes], self.scales, self.filter.power
+        )
 
     def smooth(self, values: np.ndarray) -> np.ndarray:
         """Filter (layer, y, x) values, to float32 with NaN for nodata."""
-        source, target = self._planes(values, 0), self._blank(len(values), 0)
-        for n, guide in enumerate(self.guides):
-            _sweep(guide, source, target, *self._pass(n))
-            source, target = target, source
-        result = self._inside(source)
+        planes, passes = (self._planes(values, 0), self._blank(len(values), 0)), len(self.offsets)
+        self._run(planes, passes)
+        result = self._inside(planes[passes % 2])
         if self.holes is not None:
             np.copyto(result, np.nan, where=self.holes)
         return result
@@ -83,18 +88,12 @@ class Smoother:
         dice = np.random.default_rng(0)
         at = np.repeat((rows * self.stride + cols)[:, None], count, axis=1)
         weights = buffers.empty((_TAPS, self.count), np.float32)
-        for n in reversed(range(len(self.guides))):
-            start, size, offsets, scale, power = self._pass(n)
-            _weigh(self.guides[n], start, size, offsets, scale, power, weights)
+        for n, offsets in reversed(list(enumerate(self.offsets))):
+            guide = self.guides[min(n, 1)]
+            _weigh(guide, self.start, self.count, offsets, self.scales[n], self.filter.power, weights)
             throws = (dice.permutation(count) + 0.5) / count
             at += offsets[(weights[:, at].cumsum(axis=0) < throws).sum(axis=0)]
         return np.divmod(at, self.stride)
-
-    def _pass(self, n: int) -> tuple[int, int, np.ndarray, float, int]:
-        shifts = np.arange(-1, 2) * self.filter.steps[n]
-        offsets = (shifts[:, None] * self.stride + shifts).ravel()
-        power = self.filter.power
-        return self.start, self.count, offsets, 1 / (power * self.filter.tolerances[n]), power
 
     def _blank(self, depth: int, fill: float) -> np.ndarray:
         planes = buffers.empty((depth, self.count + 2 * self.start), np.float32)
@@ -146,6 +145,40 @@ def _weigh(
 
 
 @compiled
+def _passes(
+    guides: tuple[np.ndarray, np.ndarray],
+    planes: tuple[np.ndarray, np.ndarray],
+    start: int,
+    count: int,
+    offsets: np.ndarray,
+    scales: np.ndarray,
+    power: int,
+) -> None:
+    """Filter back and forth between two sets of planes.
+
+    Each pass follows the one before it by a few rows, more than a tap reaches, while those are in cache.
+    """
+    weights = zeros(_TAPS * _RUN).reshape(_TAPS, _RUN)
+    lag = -(-start // WIDTH) * WIDTH
+    for front in range(0, count + len(offsets) * lag, lag):
+        for n in range(len(offsets)):
+            at = front - n * lag
+            if 0 <= at < count:
+                guide, source, target = guides[min(n, 1)], planes[n % 2], planes[1 - n % 2]
+                _sweep(
+                    guide,
+                    source,
+                    target,
+                    start + at,
+                    min(lag, count - at),
+                    offsets[n],
+                    scales[n],
+                    power,
+                    weights,
+                )
+
+
+@compiled
 def _sweep(
     guide: np.ndarray,
     source: np.ndarray,
@@ -155,10 +188,10 @@ def _sweep(
     offsets: np.ndarray,
     scale: float,
     power: int,
+    weights: np.ndarray,
 ) -> None:
-    """One pass over every plane of `source`."""
+    """One pass over `count` pixels of every plane of `source`."""
     depth, size = source.shape
-    weights = zeros(_TAPS * _RUN).reshape(_TAPS, _RUN)
     for first in range(start, start + count, _RUN):
         run = min(_RUN, start + count - first)
         _weigh(guide, first, run, offsets, scale, power, weights)

@@ -24,6 +24,7 @@ from .simd import (
     splat,
     store,
     transpose,
+    zeros,
 )
 
 STRIP = 2048
@@ -219,19 +220,12 @@ def _finish(
 
 
 @compiled
-def _scratch(size: int) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    array = np.zeros(size + 16, np.float32)
-    return array[(-array.ctypes.data % 64) // 4 :]
-
-
-@compiled
 def sweep(data: np.ndarray, layout: Layout, w: Weights, out: Results) -> None:
     """Fill `out` from a tile."""
-    z, seen = _scratch(w.projection.shape[0] * ROWS * STRIP), _scratch(STRIP)
-    work = _scratch((_GROUP + w.exponents.shape[0] * ROWS + w.features + 2) * WIDTH)
-    scores = _scratch((w.classes + ROWS + 2) * WIDTH)
-    turned = _scratch(layout.bands * _TURN)
+    z, seen = zeros(w.projection.shape[0] * ROWS * STRIP), zeros(STRIP)
+    work = zeros((_GROUP + w.exponents.shape[0] * ROWS + w.features + 2) * WIDTH)
+    scores = zeros((w.classes + ROWS + 2) * WIDTH)
+    turned = zeros(layout.bands * _TURN)
     for row in range(layout.height):
         for left in range(0, layout.width, STRIP):
             count = min(STRIP, layout.width - left)

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import xarray as xr
 from dask.task_spec import DataNode, Task
 
+from ..core.regions import members
 from ..grid import Tile, Window
 from .graph import Graph, Node, Shared, stream
 from .lazy import raster_of
 from .progress import tracked
-from .rasters import Mapped, Stored, call
+from .rasters import Stored, call
 
 Result = TypeVar("Result")
+#: Pixels near the edge of a block share a window within squares of this side.
+_SQUARE = 128
 
 
 def each(label: str, func: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
@@ -52,7 +56,6 @@ def gather(
     cols: np.ndarray,
     func: Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, ...]],
     halo: int = 0,
-    first: tuple[Callable[[np.ndarray], np.ndarray], int] | None = None,
 ) -> tuple[np.ndarray, ...]:
     """Tables with a row for each of some pixels (at least one), reading only the blocks around them, once.
 
@@ -60,34 +63,40 @@ def gather(
     ----------
     func : takes a (depth, y, x) block and the rows and columns of some of the pixels within it, and
         returns arrays with a row for each. The block reaches `halo` beyond them, or to the scene's edge.
-    first : a per-pixel function of blocks and the depth of its float32 result, applied before halos are
-        cut, so that few layers travel instead of every band.
     """
     raster = raster_of(array).cells()
-    if first is not None:
-        raster = Mapped(raster, *first)
     tiling, shared = raster.tiling, Shared("gather", func)
-    cell_rows, cell_cols = rows // tiling.size[0], cols // tiling.size[1]
-    cells = cell_rows * tiling.counts[1] + cell_cols
-    order = np.argsort(cells, kind="stable")
-    members = np.split(order, np.flatnonzero(np.diff(cells[order])) + 1)
+    # A block that a reader decoded serves the pixels well inside it as it is, without a copy.
+    decoded = isinstance(raster, Stored) and not raster.deep
+    inside, cell, square = np.full(len(rows), decoded), 0, 0
+    for at, size, length in zip((rows, cols), tiling.size, tiling.shape, strict=True):
+        inside &= np.maximum(at - halo, 0) // size == np.minimum(at + halo, length - 1) // size
+        cell, square = cell * length + at // size, square * length + at // _SQUARE * decoded
+    groups = np.unique(np.column_stack([cell, np.where(inside, -1, square)]), axis=0, return_inverse=True)[1]
+    jobs = list(members(groups).values())
 
     def build(graph: Graph, n: int) -> Node:
-        down, across = rows[members[n]], cols[members[n]]
+        down, across = rows[jobs[n]], cols[jobs[n]]
         box = Window(int(down.min()), int(across.min()), int(down.max()) + 1, int(across.max()) + 1)
-        window = box.padded(halo).clipped(tiling.whole)
-        if halo or raster.deep or not isinstance(raster, Stored):
-            block = raster.window(graph, window)
-        else:
-            tile = tiling.touching(box)[0]
-            block, window = raster.tile(graph, tile), tiling.window(tile)
-        return Task(None, call, graph.shared(shared), block, down - window.top, across - window.left)
+        tile, whole = tiling.touching(box)[0], inside[jobs[n][0]]
+        window = tiling.window(tile) if whole else box.padded(halo).clipped(tiling.whole)
+        rest = graph.shared(shared), down - window.top, across - window.left
+        if whole and halo:  # its neighbours need its rim
+            make = partial(raster.tile, graph, tile)
+            return graph.beside((raster.name, *tile), make, (f"inside-{shared.key}", n), _call_on, *rest)
+        return Task(
+            None, _call_on, raster.tile(graph, tile) if whole else raster.window(graph, window), *rest
+        )
 
-    results = stream("gather", range(len(members)), build, len(members))
-    parts = dict(tracked("Reading labelled pixels", results, len(members)))
-    back = np.argsort(order)
-    columns = zip(*(parts[n] for n in range(len(members))), strict=True)
+    results = stream("gather", range(len(jobs)), build, len(jobs))
+    parts = dict(tracked("Reading labelled pixels", results, len(jobs)))
+    back = np.argsort(np.concatenate(jobs))
+    columns = zip(*(parts[n] for n in range(len(jobs))), strict=True)
     return tuple(np.concatenate(column)[back] for column in columns)
+
+
+def _call_on(block: np.ndarray, func: Callable, rows: np.ndarray, cols: np.ndarray) -> Any:
+    return call(func, block, rows, cols)
 
 
 def values_at(array: xr.DataArray, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:

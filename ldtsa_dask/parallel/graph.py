@@ -6,7 +6,6 @@ model, a neighbour's halo) is held for it and not computed again.
 
 from __future__ import annotations
 
-import pickle
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -15,9 +14,7 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import cloudpickle
 import dask.threaded
-import numpy as np
 from dask.base import get_scheduler
 from dask.core import get_dependencies
 from dask.system import CPU_COUNT
@@ -80,8 +77,8 @@ class Graph:
         return TaskRef(key)
 
     def shared(self, shared: Shared) -> TaskRef:
-        # As bytes, the scheduler can rebuild it after a worker's death and never has to look inside.
-        return self.keyed(shared.key, lambda: Task(None, pickle.loads, _pickled(shared.value)))
+        # Data, not a task: a local scheduler would read every tile while such a task waited its turn.
+        return self.keyed(shared.key, partial(DataNode, None, shared.value))
 
     def borrow(self, tasks: Mapping[Key, Any], key: Key) -> None:
         """Copy one key of a foreign graph, with all that it depends on."""
@@ -98,11 +95,6 @@ class Graph:
         node.key = key
         batch.tasks[key] = node
         self.waiting[key] = batch
-
-
-def _pickled(value: object) -> np.ndarray:
-    # An array, because Dask hashes those directly but turns bytes into text first.
-    return np.frombuffer(cloudpickle.dumps(value, protocol=pickle.HIGHEST_PROTOCOL), np.uint8)
 
 
 def active_client() -> Client | None:

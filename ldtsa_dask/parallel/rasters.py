@@ -220,18 +220,6 @@ class Peers:
         return dict(da.Array.__dask_optimize__(graph, [array.__dask_keys__() for array in self.arrays]))
 
 
-class Mapped(Raster):
-    """`func(tile, *shared)` of another raster, pixel by pixel, giving `depth` float32 layers."""
-
-    def __init__(self, base: Raster, func: Callable[[np.ndarray], np.ndarray], depth: int) -> None:
-        self.base, self.shared = base, Shared("pixelwise", func)
-        self.arrays, self.deep = base.arrays, base.deep
-        super().__init__(f"mapped-{self.shared.key}", depth, np.dtype(np.float32), base.tiling)
-
-    def tile(self, graph: Graph, tile: Tile) -> Node:
-        return Task(None, call, graph.shared(self.shared), self.base.tile(graph, tile))
-
-
 def call(func: Callable, *args: Any) -> Any:
     """Run a shared function as a task, on one native thread."""
     with single_threaded():

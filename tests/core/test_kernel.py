@@ -85,7 +85,7 @@ def test_fill_in_one_band_or_in_all(dtype, fill, separate, valid):
 
 
 def test_a_buffer_is_reused_only_after_its_last_view_is_gone(monkeypatch):
-    monkeypatch.setattr(buffers, "_pools", {})
+    monkeypatch.setattr(buffers, "_pool", buffers._Pool())
     view = buffers.empty((7, 100_003), "int16")[0].T
     address = view.ctypes.data
     other = buffers.empty((7, 100_003), "int16")

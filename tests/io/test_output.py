@@ -243,13 +243,13 @@ def test_a_failed_conversion_leaves_no_geotiff(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("context", [0, 4])
-def test_the_planned_memory_holds(tmp_path, context):
+def test_the_planned_memory_holds(tmp_path, monkeypatch, context):
     scene, truth = fields(400, 400, bands=100)
     scene.to_zarr(tmp_path / "scene.zarr", encoding={"scene": {"chunks": scene.shape}}, consolidated=False)
     model = ld.SceneClassifier(context=context).fit(scene[:, :60, :70], scattered(truth[:60, :70]))
     scene = ld.open_scene(tmp_path / "scene.zarr")
     ld.write(model.apply(scene[:, :9]), tmp_path / "warm-up.zarr")
-    buffers._pools.clear()
+    monkeypatch.setattr(buffers, "_pool", buffers._Pool())
     with dask.config.set(scheduler="synchronous"):
         tracemalloc.start()
         plan = ld.write(model.apply(scene), tmp_path / "out.zarr")

@@ -46,7 +46,7 @@ def test_any_form_of_scene_gives_the_same_pixels_and_windows(scheduler, tmp_path
 
 def test_halos_read_each_block_once_across_batches(scheduler, tmp_path):
     scene, reads = counted(SCENE, tmp_path)
-    gather(scene, ROWS, COLS, box_sums, 9, first=(lambda block: block[:2] * 1.0, 2))
+    gather(scene, ROWS, COLS, box_sums, 9)
     assert len(reads()) == len(set(reads())) == 42
 
 
