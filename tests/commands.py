@@ -4,8 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import geopandas as gpd
+from shapely import box
+
 import ldtsa_dask as ld
-from tests.scenes import fields, scattered
+from tests.scenes import ORIGIN, UTM, fields, scattered
 
 ROOT = Path(__file__).parents[1]
 LDTSA = [sys.executable, "-m", "ldtsa_dask"]
@@ -22,3 +25,14 @@ def write_job(folder, **options):
     for name, array in {"scene": scene, "train": train, "test": truth.where(train == 0, 0)}.items():
         ld.write(array, folder / f"{name}.tif")
     return truth
+
+
+def write_mosaic_job():
+    """tiles/ in two UTM zones, and fields.gpkg with the column "crop", in the current folder."""
+    scene, truth = fields()
+    ld.write(scene[:, :, :40], "tiles/west.tif")
+    ld.write(scene[:, :, 35:].rio.reproject(32632, resolution=30), "tiles/east.tif")
+    corners = [(row, col) for row in range(2, 60, 15) for col in range(2, 70, 14)]
+    polygons = [box(*ORIGIN @ (col, row + 10), *ORIGIN @ (col + 10, row)) for row, col in corners]
+    crops = [f"crop {truth.values[corner]}" for corner in corners]
+    gpd.GeoDataFrame({"crop": crops}, geometry=polygons, crs=UTM).to_crs(4326).to_file("fields.gpkg")

@@ -2,15 +2,12 @@ import json
 import os
 from pathlib import Path
 
-import geopandas as gpd
 import numpy as np
 import pytest
 import xarray as xr
-from shapely import box
 
 import ldtsa_dask as ld
-from tests.commands import ROOT, write_job
-from tests.scenes import ORIGIN, UTM, fields
+from tests.commands import ROOT, write_job, write_mosaic_job
 
 PIPELINES = ROOT / "pipelines"
 
@@ -28,13 +25,7 @@ def test_the_demo_recipe_runs_and_runs_again(command):
 
 
 def test_the_mosaic_recipe_and_then_its_model_applied(command):
-    scene, truth = fields()
-    ld.write(scene[:, :, :40], "tiles/west.tif")
-    ld.write(scene[:, :, 35:].rio.reproject(32632, resolution=30), "tiles/east.tif")
-    corners = [(row, col) for row in range(2, 60, 15) for col in range(2, 70, 14)]
-    polygons = [box(*ORIGIN @ (col, row + 10), *ORIGIN @ (col + 10, row)) for row, col in corners]
-    crops = [f"crop {truth.values[corner]}" for corner in corners]
-    gpd.GeoDataFrame({"crop": crops}, geometry=polygons, crs=UTM).to_crs(4326).to_file("fields.gpkg")
+    write_mosaic_job()
 
     assert command(f"run {PIPELINES}/continental.yaml")[::2] == (0, "")
     assert command(f"run {PIPELINES}/apply.yaml")[::2] == (0, "")

@@ -9,11 +9,11 @@ import xarray as xr
 from dask.utils import format_bytes
 
 from ..core.mapper import OUTPUTS
-from ..errors import listing, redact
+from ..errors import listing
 from ..io import store
 from ..io.model_file import is_model
 from ..io.scenes import open_layer, open_scene
-from ..io.storage import absolute, exists
+from ..io.storage import absolute, exists, file_name
 from ..parallel.lazy import raster_of, urls_of
 from ..scene.arrays import bands_of, grid_of, legend_of
 from . import folder
@@ -86,7 +86,7 @@ def scene_facts(scene: xr.DataArray) -> dict[str, str]:
     spectrum = f", named {listing(bands.labels, 6)}" if bands.named else ""
     if bands.wavelengths is not None:
         spectrum = f", {np.nanmin(bands.wavelengths):g} to {np.nanmax(bands.wavelengths):g} nm"
-    facts = {"kind": "scene", "files": listing(map(redact, urls_of(scene)), 2)} | _grid_facts(scene)
+    facts = {"kind": "scene", "files": listing(map(file_name, urls_of(scene)), 2)} | _grid_facts(scene)
     facts["bands"] = f"{len(bands)}{spectrum}"
     if not bands.good.all():
         facts["flagged bad"] = listing(map(bands.describe, np.flatnonzero(~bands.good)), 4)

@@ -89,10 +89,8 @@ def test_the_single_steps_agree_with_the_library(ok, tmp_path):
     np.testing.assert_array_equal(open_layer("map.tif"), model.predict(scene))
     np.testing.assert_array_equal(xr.open_zarr("reduced.zarr").components, model.transform(scene))
     assert "job: predict" in xr.open_zarr("map.zarr").attrs["ldtsa_recipe"]
-    assert (
-        "also trained" in ok("assess map.tif --labels train.tif -o fit.json")
-        or "training" in (tmp_path / "fit.json").read_text()
-    )
+    assert "overlap training pixels" in ok("assess map.tif --labels train.tif -o fit.json")
+    assert json.loads((tmp_path / "fit.json").read_text())["n"] == 60
     assert model.fingerprint_ in ok("info model.npz")
     assert model.fingerprint_ in ok("info reduced.zarr")
     assert "400 to 2400 nm" in ok("info cube.zarr")

@@ -267,3 +267,12 @@ def test_a_job_too_large_for_the_workers_is_refused_before_it_starts(client, tmp
     with pytest.raises(ld.LdtsaError, match="needs about .* but has"):
         ld.write(wide, tmp_path / "out.zarr")
     assert not (tmp_path / "out.zarr").exists()
+
+
+def test_gaps_in_a_mosaic_cost_no_task_and_no_storage(model, tmp_path):
+    ld.write(SCENE[:, :16, :16], tmp_path / "tiles/a.tif")
+    ld.write(SCENE[:, 48:, 64:], tmp_path / "tiles/b.tif")
+    plan = ld.write(model.apply(ld.open_scene(tmp_path / "tiles", chunks=16)), tmp_path / "out.zarr")
+    assert (plan.tiles, plan.empty_tiles) == (2, 18)
+    assert len([path for path in (tmp_path / "out.zarr/components/c").rglob("*") if path.is_file()]) == 2
+    assert np.count_nonzero(xr.open_zarr(tmp_path / "out.zarr").classes) == 16 * 16 + 12 * 6
