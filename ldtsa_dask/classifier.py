@@ -18,7 +18,7 @@ from .core.bands import Bands
 from .core.legend import Legend
 from .core.mapper import OUTPUTS, Mapper, scratch_bytes
 from .core.neighbourhoods import GUIDE_CHANNELS, LEVELS
-from .core.tuning import RECIPES
+from .core.tuning import RECIPES, Evidence
 from .errors import LdtsaError, listing
 from .estimator import LDTSA
 from .io import model_file
@@ -60,7 +60,7 @@ class SceneClassifier(BaseEstimator):
     bands_ : the training scene's bands.
     settings_ : dict of what was chosen, and why.
     summary_ : what became of the labels and bands.
-    samples_ : the training table; None after `load`.
+    samples_, evidence_ : the training table, and what surrounds its pixels; None after `load`.
     fingerprint_ : str that identifies the fitted model. Every result carries it.
     """
 
@@ -89,7 +89,10 @@ class SceneClassifier(BaseEstimator):
         self._check_parameters()
         scene, labels = open_scene(scene), open_labels(labels)
         samples = sample(scene, labels, max_per_class=self.max_per_class, random_state=self.random_state)
-        self.model_ = train(scene, samples, self.reducer, self.classifier, self.context, self.random_state)
+        self.evidence_: Evidence | None
+        self.model_, self.evidence_ = train(
+            scene, samples, self.reducer, self.classifier, self.context, self.random_state
+        )
         self.samples_: Samples | None = samples
         self.summary_ = samples.summary
         self.fingerprint_ = model_file.fingerprint(self.model_)
@@ -222,7 +225,7 @@ class SceneClassifier(BaseEstimator):
         if isinstance(self.reducer, dict):
             self.reducer = LDTSA(**self.reducer)
         self.model_, self.fingerprint_ = content["model"], content["fingerprint"]
-        self.summary_, self.samples_ = Summary.from_dict(content["summary"]), None
+        self.summary_, self.samples_, self.evidence_ = Summary.from_dict(content["summary"]), None, None
         self._training_pixels, self._inputs = content["training_pixels"], ()
         return self
 

@@ -18,7 +18,7 @@ from .core.model import Model
 from .core.neighbourhoods import LEVELS, Table
 from .core.reducers import linear, matrix_of, ring_of
 from .core.threads import single_threaded
-from .core.tuning import COMPONENTS, Choice, Learner, Recipe, choose
+from .core.tuning import COMPONENTS, Choice, Evidence, Learner, Recipe, choose
 from .errors import LdtsaError
 from .estimator import LDTSA
 from .parallel.gather import each
@@ -55,8 +55,11 @@ def train(
     classifier: Any,
     context: int | str,
     random_state: int,
-) -> Model:
-    """Fit clones of the reducer and classifier; None stands for the built-in one with automatic settings."""
+) -> tuple[Model, Evidence]:
+    """Fit clones of the reducer and classifier; None stands for the built-in one with automatic settings.
+
+    The evidence on which settings were chosen comes too, so that validation need not read it again.
+    """
     levels, learner = levels_of(context), learner_of(reducer, classifier)
     with single_threaded():
         survey = Survey(scene, samples, levels, random_state)
@@ -73,7 +76,7 @@ def train(
         )
     elif isinstance(fitted, Head):
         fitted = replace(fitted, weights=fitted.weights * sharpness)
-    return Model(
+    model = Model(
         bands=bands_of(scene),
         band_index=samples.band_index,
         centre=centre,
@@ -86,6 +89,7 @@ def train(
         context=spatial if recipe.level else None,
         settings=_settings(learner, choice, len(levels) > 1, len(survey.index)),
     )
+    return model, survey.evidence
 
 
 def _fit_reducer(survey: Survey, learner: Learner, X: np.ndarray, level: int, changes: dict[str, Any]) -> Any:

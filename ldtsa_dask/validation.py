@@ -33,10 +33,11 @@ def estimate(model: SceneClassifier, scene: xr.DataArray, samples: Samples) -> d
     """
     levels, seed = levels_of(model.context), model.random_state
     with single_threaded():
-        survey = Survey(open_scene(scene), samples, levels, seed)
-        evidence, codes = survey.evidence, np.array(samples.legend.codes)
+        evidence = model.evidence_ if samples is model.samples_ else None
+        evidence = evidence or Survey(open_scene(scene), samples, levels, seed).evidence
+        codes = np.array(samples.legend.codes)
         # Inner fits see about three fifths of the pixels, and PCA needs one for each component.
-        components = max(min(model.model_.n_components, samples.X.shape[1], len(survey.index) // 3), 1)
+        components = max(min(model.model_.n_components, samples.X.shape[1], len(evidence.codes) // 3), 1)
         rivals = {
             "PCA": PCA(components, svd_solver="covariance_eigh"),
             "LDA": LinearDiscriminantAnalysis(solver="eigen", shrinkage="auto"),
@@ -49,7 +50,7 @@ def estimate(model: SceneClassifier, scene: xr.DataArray, samples: Samples) -> d
             index, predicted = nested(evidence, learner_of(reducer, model.classifier), levels, seed, run)
             if len(index):
                 truth = codes[evidence.codes[index]]
-                method = _method(samples, truth, len(survey.index))
+                method = _method(samples, truth, len(evidence.codes))
                 assessments[name] = Assessment.from_predictions(
                     truth, codes[predicted], samples.legend, method
                 )
