@@ -30,7 +30,7 @@ from .parallel.apply import Application, Product
 from .parallel.lazy import lazy_array, raster_of, urls_of
 from .parallel.writing import Plan, TileWork
 from .sampling import MAX_PER_CLASS, Samples, Summary, encode_training, sample
-from .scene.arrays import bands_of, grid_of, legend_attrs, on_grid
+from .scene.arrays import bands_of, grid_of, legend_attrs, on_grid, with_coords_of
 from .scene.matching import match_bands
 from .training import COMPONENTS, levels_of, train
 
@@ -173,7 +173,9 @@ class SceneClassifier(BaseEstimator):
         for name in outputs:
             lead, coords, attrs = self._describe(name)
             data = lazy_array(Product(application, name), flat=lead is None)
-            results[name] = on_grid(data, grid, lead, coords=coords, attrs=attrs, name=name)
+            results[name] = with_coords_of(
+                on_grid(data, grid, lead, coords=coords, attrs=attrs, name=name), scene
+            )
         return xr.Dataset(results)
 
     def _describe(self, output: str) -> tuple[str | None, dict[str, Any], dict[str, Any]]:

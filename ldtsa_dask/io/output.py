@@ -12,11 +12,12 @@ from dask.base import tokenize
 from ..errors import LdtsaError, listing, redact
 from ..parallel.lazy import rasters_of, urls_of
 from ..parallel.writing import Plan, TileWork, require_on_workers
-from ..scene.arrays import grid_of, on_grid
+from ..scene.arrays import grid_of, on_grid, with_coords_of
 from . import cog, store
 from .targets import exists_error, require_apart, require_free_file, require_visible, resolved
 
 _TIFF = (".tif", ".tiff")
+_OF_CODES = ("nodata", "_FillValue", "flag_values", "flag_meanings", "flag_colors", "class_names")
 
 
 def write(
@@ -134,8 +135,11 @@ def _prepared(array: xr.DataArray) -> xr.DataArray:
     prepared = on_grid(
         array.variable.to_base_variable().drop_encoding(), grid, lead, coords=coords, name=array.name
     )
+    prepared = with_coords_of(prepared, array)
     # In the attributes, the grid mapping survives both `encoding=` and a plain `open_zarr`.
     prepared.attrs = array.attrs | {"grid_mapping": "spatial_ref"}
-    prepared.attrs.pop("coordinates", None)
+    # A comparison keeps the attributes of the map that it was made from, whose nodata would hide False.
+    for stale in ("coordinates", *_OF_CODES * (array.dtype == bool)):
+        prepared.attrs.pop(stale, None)
     prepared.encoding = {}
     return prepared

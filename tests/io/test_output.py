@@ -276,3 +276,20 @@ def test_gaps_in_a_mosaic_cost_no_task_and_no_storage(model, tmp_path):
     assert (plan.tiles, plan.empty_tiles) == (2, 18)
     assert len([path for path in (tmp_path / "out.zarr/components/c").rglob("*") if path.is_file()]) == 2
     assert np.count_nonzero(xr.open_zarr(tmp_path / "out.zarr").classes) == 16 * 16 + 12 * 6
+
+
+def test_results_align_exactly_with_a_scene_in_degrees(model, tmp_path):
+    step = 0.000269494585236
+    scene = scene_array(SCENE.values, Grid(60, 70, Affine(step, 0, 13.1, 0, -step, 52.3)), bands_of(SCENE))[
+        :, 3:, 5:
+    ]
+    ld.write(model.predict(scene), tmp_path / "map.zarr")
+    for classes in (model.predict(scene), xr.open_zarr(tmp_path / "map.zarr").classes):
+        assert classes.where(scene[0] > 0).shape == (57, 65)
+
+
+def test_a_mask_of_one_class_has_no_nodata(model, tmp_path):
+    ld.write(model.predict(SCENE) == 2, tmp_path / "mask.tif")
+    with rasterio.open(tmp_path / "mask.tif") as file:
+        assert file.nodata is None
+        np.testing.assert_array_equal(file.read(1), model.predict(SCENE) == 2)
