@@ -16,7 +16,7 @@ from ..grid import Grid
 from .georeference import crs_of, transform_of
 from .spectral import PER_BAND, bands_of, storable
 
-__all__ = ["bands_of", "grid_of", "legend_attrs", "legend_of", "on_grid", "scene_array"]
+__all__ = ["bands_of", "grid_of", "legend_attrs", "legend_of", "on_grid", "scene_array", "with_coords_of"]
 
 
 def on_grid(data: Any, grid: Grid, lead: str | None = None, **options: Any) -> xr.DataArray:
@@ -34,6 +34,18 @@ def on_grid(data: Any, grid: Grid, lead: str | None = None, **options: Any) -> x
         if not grid.rotated:
             array.rio.write_coordinate_system(inplace=True)
     return array.rio.write_transform(grid.transform, inplace=True)
+
+
+def with_coords_of(array: xr.DataArray, original: xr.DataArray) -> xr.DataArray:
+    """An array from `on_grid`, with the very x and y of the array that its grid came from.
+
+    xarray aligns by equality, so a difference in the last digit would silently drop rows and columns.
+    Coordinates that mean something else, such as corners or kilometres, are not taken.
+    """
+    if "x" not in original.coords or "y" not in original.coords:
+        return array
+    kept = array.assign_coords({dim: (dim, original[dim].values, array[dim].attrs) for dim in ("y", "x")})
+    return kept if grid_of(kept) == grid_of(array) else array
 
 
 def scene_array(data: Any, grid: Grid, bands: Bands, attrs: dict[str, Any] | None = None) -> xr.DataArray:

@@ -11,7 +11,7 @@ import xarray as xr
 
 from ..core.bands import Bands
 from ..errors import LdtsaError
-from .arrays import grid_of, scene_array
+from .arrays import grid_of, scene_array, with_coords_of
 from .axes import Axes, Variables, axes_of, choose
 from .georeference import PLACING
 from .spectral import DESCRIBING, WAVELENGTH, bands_of, fills_of, storable
@@ -37,6 +37,7 @@ def as_scene(scene: xr.DataArray | xr.Dataset, variable: Variables = None) -> xr
     if dtype != scene.dtype:
         values = values.astype(dtype)
     result = scene_array(values, grid_of(scene), working_bands(scene), other_attrs(scene.attrs))
+    result = with_coords_of(result, scene)
     if "source" in scene.encoding:
         result.encoding["source"] = scene.encoding["source"]
     if stored := scene.encoding.get("preferred_chunks"):
@@ -162,4 +163,4 @@ def _stacked(arrays: list[xr.DataArray], names: list[str]) -> xr.DataArray:
     if len({scene.shape for scene in scenes}) > 1:
         raise LdtsaError(f"Variables {', '.join(names)} lie on different grids. Choose some with variable=.")
     values = xr.Variable.concat([scene.variable for scene in scenes], "band")
-    return scene_array(values, grid_of(scenes[0]), stacked_bands(parts, names))
+    return with_coords_of(scene_array(values, grid_of(scenes[0]), stacked_bands(parts, names)), scenes[0])

@@ -59,7 +59,8 @@ def transform_of(array: xr.DataArray, crs: CRS | None) -> Affine:
     if recorded is not None and (recorded.b or recorded.d):
         (left, across), (top, down) = _axis(x, "x", 0, 1), _axis(y, "y", 0, 1)
         return recorded @ Affine(across, 0, left, 0, down, top)
-    if recorded is None and crs is None and x.dtype.kind != "f" and y.dtype.kind != "f":
+    whole = crs is None and x.dtype.kind != "f" and y.dtype.kind != "f"
+    if whole and (recorded is None or (recorded.c + recorded.a / 2) % 1 == 0.5):
         recorded, x, y = Affine.identity(), x + 0.5, y + 0.5  # row and column numbers
     if recorded is None:
         size = next((abs(float(v[1]) - float(v[0])) for v in (x, y) if len(v) > 1), 1.0) or 1.0

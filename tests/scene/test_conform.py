@@ -246,3 +246,20 @@ def test_variables_are_chosen_by_name():
 def test_refusals_name_the_cause(array, message):
     with pytest.raises(LdtsaError, match=message):
         open_scene(array)
+
+
+def test_a_scene_keeps_its_very_coordinates_so_that_xarray_aligns_it(tmp_path):
+    degrees = Affine(0.000269494585236, 0, 13.123456, 0, -0.000269494585236, 52.7654321)
+    path = geotiff(tmp_path / "a.tif", VALUES, degrees, "EPSG:4326")
+    theirs = rioxarray.open_rasterio(path)
+    counted = xr.DataArray(VALUES, dims=("band", "y", "x"), coords={"y": range(20), "x": range(30)})
+    single = theirs.assign_coords(x=theirs.x.astype("float32"), y=theirs.y.astype("float32"))
+    for whole in (theirs, open_scene(path), single, counted):
+        for array in (whole, whole[:, 3:, 5:], whole[:, ::-1, ::3]):
+            for scene in (
+                as_scene(array),
+                as_scene(xr.Dataset({"a": array[0].drop_vars("band", errors="ignore")})),
+            ):
+                assert np.array_equal(scene.x, array.x) and np.array_equal(scene.y, array.y)
+                assert grid_of(scene) == grid_of(array)
+    assert grid_of(as_scene(counted)[:, 3:, 5:]) == grid_of(counted[:, 3:, 5:])
