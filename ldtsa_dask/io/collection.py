@@ -54,7 +54,7 @@ def _expand(url: str, alone: bool) -> list[str]:
     if glob.has_magic(path) and not storage.retried(url, lambda: fs.exists(path)):
         found = [
             name
-            for name in storage.retried(url, lambda: fs.glob(path))
+            for name in storage.retried(url, lambda: fs.glob(_pattern(fs, path)))
             if not name.lower().endswith(_SIDECARS)
         ]
     elif (alone or not path.lower().endswith(_RASTERS)) and storage.retried(url, lambda: _is_folder(url)):
@@ -67,6 +67,14 @@ def _expand(url: str, alone: bool) -> list[str]:
         raise FileNotFoundError(f"No scene files at {redact(url)}")
     scheme = url[: url.index("://") + 3] if not storage.is_local(url) else ""
     return sorted((scheme + name for name in found), key=natural)
+
+
+def _pattern(fs: Any, path: str) -> str:
+    """A glob in which a folder that exists stands for itself, though its name has brackets."""
+    folder = path
+    while glob.has_magic(folder) and (glob.has_magic(folder.replace("[", "")) or not fs.exists(folder)):
+        folder = folder.rpartition("/")[0]
+    return glob.escape(folder) + path.removeprefix(folder)
 
 
 def _is_folder(url: str) -> bool:

@@ -99,3 +99,10 @@ def test_the_same_numbers_in_two_zones_are_two_tiles(tmp_path):
     paths = [geotiff(tmp_path / f"{code}.tif", VALUES[:1], crs=f"EPSG:{code}") for code in (32632, 32633)]
     bands, _, width = open_scene(paths).shape
     assert bands == 1 and width > 10_000
+
+
+def test_a_glob_works_in_a_folder_with_brackets_in_its_name(tmp_path):
+    (folder := tmp_path / "flight [2024]" / "day 1").mkdir(parents=True)
+    band_files(folder)
+    for pattern, count in (("day 1/*.tif", 3), ("day 1/B[12].tif", 2), ("day [0-9]/B?.tif", 2), ("*/B*", 3)):
+        np.testing.assert_array_equal(open_scene(folder.parent / pattern).values, VALUES[:count])
