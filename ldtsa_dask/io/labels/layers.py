@@ -75,6 +75,8 @@ def _declared_nodata(array: xr.DataArray) -> float | None:
     for key in ("nodata", "_FillValue", "missing_value"):
         if array.attrs.get(key) is not None:
             return np.asarray(array.attrs[key]).item(0)
-    # A decoded fill has become NaN. But xarray gives every float variable a fill of NaN, unasked.
+    # A decoded fill has become NaN. But xarray gives every float variable a fill of NaN, unasked,
+    # so that one counts only if rioxarray found it in a file.
     fill = array.encoding.get("_FillValue")
-    return None if fill is None or np.isnan(fill) else np.asarray(fill).item(0)
+    unasked = fill is not None and np.isnan(fill) and "rasterio_dtype" not in array.encoding
+    return None if fill is None or unasked else np.asarray(fill).item(0)

@@ -147,6 +147,8 @@ def open_envi(url: str, variable: Variables = None, layer: bool = False) -> Sour
     header = Header(header_url)
     data = _data_beside(url) if is_header else url
     urls, attrs = (data, header_url), _legend(header) if layer else {}
+    if layer and header.entries.get("data ignore value", "").lower() == "nan":
+        attrs["nodata"] = np.nan
     if header.tiff:
         tiff = open_gdal(data, layer=layer)
         bands = _bands(header, tiff.bands, tiff.dtype)

@@ -201,6 +201,8 @@ def _wavelengths(
 def _layer_attrs(dataset: rasterio.DatasetReader) -> dict[str, Any]:
     tags = dataset.tags() | dataset.tags(1)
     attrs: dict[str, Any] = {name: tags[name] for name in _LAYER_TAGS if name in tags}
+    if dataset.nodata is not None and np.isnan(dataset.nodata):
+        attrs["nodata"] = np.nan  # Bands cannot tell this from no nodata value, under which 0 is no class.
     if "flag_values" in attrs:
         return attrs | {"flag_values": [int(code) for code in re.findall(r"-?\d+", attrs["flag_values"])]}
     names, colours = _class_names(dataset), {}

@@ -10,6 +10,7 @@ from rasterio.warp import reproject
 from ldtsa_dask import LdtsaError, assess, open_labels, sample
 from ldtsa_dask.grid import Grid
 from ldtsa_dask.scene.arrays import bands_of, on_grid, scene_array
+from tests.files import geotiff
 from tests.labelling import drawn, features, point
 from tests.scenes import ORIGIN, UTM, fields, scattered
 
@@ -51,6 +52,16 @@ def test_zero_is_a_class_where_another_nodata_is_declared(tmp_path):
         *(rioxarray.open_rasterio(tmp_path / "a.tif", masked=m) for m in (0, 1)),
     ):
         assert np.array_equal(image(labels, fill=255), codes)
+
+
+@pytest.mark.parametrize("driver", ["GTiff", "ENVI"])
+@pytest.mark.parametrize("declared", [True, False])
+def test_zero_is_a_class_where_a_file_declares_nan(tmp_path, driver, declared):
+    codes = np.where(LABELS > 0, LABELS - 1.0, np.nan).astype("float32")
+    path = geotiff(tmp_path / "a.img", codes[None], driver=driver, nodata=np.nan if declared else None)
+    expected = np.where(codes >= (0 if declared else 1), codes, -1)
+    for labels in (path, *(rioxarray.open_rasterio(path, masked=m) for m in (False, True))):
+        assert np.array_equal(image(labels, fill=-1), expected)
 
 
 def test_the_column_of_the_training_polygons_does_not_stop_a_test_raster():
