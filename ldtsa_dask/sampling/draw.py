@@ -28,6 +28,8 @@ _READ_ALL = 100_000
 _PAGE = 2_000_000
 #: A band that is nodata at this share of the labelled pixels with data would blank the map.
 _DEAD = 0.9
+#: No spectrum is one value as low as this in every band, but the usual fills are: -9999, -32768, -3.4e38.
+_FILL_LIKE = -9999
 
 
 def sample(
@@ -205,6 +207,17 @@ def _dropped_bands(bands: Bands, stored: np.ndarray) -> dict[int, str] | None:
     return {int(band): reasons[band] for band in sorted(reasons)}
 
 
+def _check_no_fill(stored: np.ndarray) -> None:
+    """Refuse (pixel, band) values with an undeclared fill among them, which would swamp every statistic."""
+    low = stored[stored[:, 0] <= np.float64(_FILL_LIKE)]
+    flat = low[(low == low[:, :1]).all(axis=1), 0]
+    if len(flat) and stored.shape[1] > 1:
+        raise LdtsaError(
+            f"{len(flat):,} labelled pixels are {flat[0]:g} in every band, which looks like a fill that the "
+            "scene does not declare. Make it the file's nodata value, or set scene.attrs['_FillValue']."
+        )
+
+
 def _table(draw: _Draw, pool: Pool, labels: Labels) -> Samples:
     order = np.lexsort((draw.pixels.cols, draw.pixels.rows))
     pixels, used = draw.pixels.take(order), tally(draw.pixels.codes)
@@ -247,8 +260,10 @@ def _table(draw: _Draw, pool: Pool, labels: Labels) -> Samples:
         single_group=tuple(name[code] for code, n in groups_of.items() if n == 1),
     )
     usable = draw.usable
+    stored = draw.stored[np.ix_(order, usable)]
+    _check_no_fill(stored)
     return Samples(
-        X=np.ascontiguousarray(draw.bands.take(usable).physical(draw.stored[np.ix_(order, usable)].T).T),
+        X=np.ascontiguousarray(draw.bands.take(usable).physical(stored.T).T),
         y=pixels.codes,
         rows=pixels.rows,
         cols=pixels.cols,

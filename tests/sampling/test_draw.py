@@ -134,3 +134,13 @@ def test_groups_are_polygons_patches_or_lone_pixels():
 def test_bad_options(option):
     with pytest.raises(LdtsaError, match=next(iter(option))):
         sample(SCENE, TRUTH, **option)
+
+
+@pytest.mark.parametrize(("dtype", "fill"), [("int16", -9999), ("int16", -32768), ("float32", -3.4e38)])
+def test_an_undeclared_fill_under_labels_is_refused(dtype, fill):
+    values = np.random.default_rng(0).integers(1, 200, SCENE.shape).astype(dtype)
+    values[:, :2] = fill
+    scene = scene_array(values, grid_of(SCENE), Bands.of(len(values)))
+    with pytest.raises(LdtsaError, match="140 labelled pixels are -.* in every band.*nodata"):
+        sample(scene, TRUTH, max_per_class=None)
+    assert sample(scene.assign_attrs(_FillValue=fill), TRUTH).summary.on_nodata == 140
