@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -87,8 +88,7 @@ def assess(
             "A probability sample is of single points or pixels, but these labels are polygons or lines, "
             "whose pixels are not independent. Give points, or leave probability_sample out."
         )
-    if labels.legend:  # A mismatch of names is refused before the long work.
-        _match(labels, labels.legend, layer.legend or Legend.of([]))
+    require_match(labels, layer.legend or Legend.of([]))
     area, trained = PixelArea.of(grid), _training_pixels(layer, grid, training)
     off_map, on_empty = labels.census(layer.array)
     counts = Counts.total(
@@ -139,6 +139,12 @@ def assess(
     )
     dropped["on_training"] = counts.trained.total()
     return Assessment(matrix, legend, method, tuple(notes), pixels, hectares, adjusted, dropped)
+
+
+def require_match(labels: Labels, mapped: Legend) -> None:
+    """Refuse, before any long work, labels whose names cannot be matched with a map's classes."""
+    if labels.legend:
+        _match(labels, labels.legend, mapped)
 
 
 def _zero_is_nodata(layer: Layer) -> bool:
@@ -213,6 +219,9 @@ def _training_pixels(layer: Layer, grid: Grid, training: Any) -> Positions | Non
         return None
     # Without georeferencing, a map of another shape is of another scene.
     unplaced = grid.crs is None and grid.transform.is_identity and known.grid.shape != grid.shape
+    if grid.crs is None and not grid.transform.is_identity and known.grid.crs is not None:
+        # xarray leaves the CRS behind when one variable is taken from a Dataset; the coordinates stay.
+        return known._replace(grid=replace(known.grid, crs=None))
     return None if unplaced or (grid.crs is None) != (known.grid.crs is None) else known
 
 

@@ -122,6 +122,8 @@ def test_overlap_with_training_pixels_is_reported():
         assess(MAP, TRUTH, training=train),
     ):
         assert "60 of the 4,200 test labels overlap training pixels" in str(report)
+    # As `xr.open_zarr(path).classes` is after a plain `to_zarr`.
+    assert assess(carrying.drop_vars("spatial_ref"), TRUTH).counts["on_training"] == 60
     assert assess(carrying[20:], TRUTH).counts["on_training"] == np.count_nonzero(train[20:])
     train, test = split_labels(TRUTH)
     assert "overlap" not in str(assess(MAP, test, training=train))
