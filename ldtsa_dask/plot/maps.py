@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import xarray as xr
 
 from ..errors import LdtsaError, listing
+from ..io.labels.layers import as_layer
 from ..io.scenes import open_layer, open_scene
-from ..scene.arrays import grid_of
+from ..scene.arrays import grid_of, legend_attrs
 from . import canvas, pictures
 
 if TYPE_CHECKING:
@@ -59,12 +60,12 @@ def classes(classes: Any, *, legend: bool = True, ax: Axes | None = None) -> Axe
 
     Parameters
     ----------
-    classes : DataArray of (y, x), a Dataset that has "classes", or a file
+    classes : DataArray or NumPy array of (y, x), a Dataset that has "classes", or a file
     legend : whether to list the classes beside the map
     """
-    layer = _variable(
-        classes if isinstance(classes, xr.DataArray | xr.Dataset) else open_layer(classes), "classes"
-    )
+    layer, nodata, legend_of_map = as_layer(classes)
+    attrs = legend_attrs(legend_of_map) if legend_of_map else {}
+    layer = layer.assign_attrs(attrs if nodata is None else attrs | {"nodata": nodata})
     picture, entries, counts = pictures.of_classes(layer)
     ax = _draw(ax, layer, picture)
     if legend:

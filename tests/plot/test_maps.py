@@ -122,7 +122,7 @@ def test_results_from_a_dataset_or_a_store(tmp_path):
         ld.plot.components(results, (0, 1, 2))
     with pytest.raises(ld.LdtsaError, match="not a class map"):
         ld.plot.classes(results["confidence"])
-    with pytest.raises(ld.LdtsaError, match=r"expected classes as \(y, x\)"):
+    with pytest.raises(ld.LdtsaError, match="Expected one layer of classes"):
         ld.plot.classes(scene)
 
 
@@ -177,3 +177,11 @@ def test_a_scene_within_the_budget_is_thinned_exactly():
 def test_the_empty_part_of_a_mosaic_costs_nothing():
     view = overview.overview(ramps((50_000, 50_000), (256, 256), footprint=Window(0, 0, 1000, 1000)))
     assert len(READS) == 1 and not view.note and view.shown[:20, :20].all() and view.shown.mean() < 0.001
+
+
+def test_a_class_map_is_taken_in_the_forms_that_labels_are():
+    codes = np.array([[0, 1], [2, 255]], "uint8")
+    decoded = xr.DataArray(np.where(codes < 255, codes, np.nan), dims=("lat", "lon"))
+    decoded.encoding["_FillValue"] = 255
+    assert pixels(ld.plot.classes(decoded))[..., 3].tolist() == [[255, 255], [255, 0]]
+    assert pixels(ld.plot.classes(codes))[..., 3].tolist() == [[0, 255], [255, 255]]
