@@ -14,7 +14,7 @@ from ..core.regions import members, rank
 from ..errors import LdtsaError, listing
 from ..grid import Grid
 from ..io.labels import Labels, open_labels
-from ..io.labels.pixels import Pixels, Pool, Quota, tally
+from ..io.labels.pixels import FILL_LIKE, Pixels, Pool, Quota, tally
 from ..io.labels.placement import describe_extent
 from ..parallel.gather import gather, values_at
 from ..scene.arrays import bands_of, grid_of
@@ -28,8 +28,6 @@ _READ_ALL = 100_000
 _PAGE = 2_000_000
 #: A band that is nodata at this share of the labelled pixels with data would blank the map.
 _DEAD = 0.9
-#: No spectrum is one value as low as this in every band, but the usual fills are: -9999, -32768, -3.4e38.
-_FILL_LIKE = -9999
 
 
 def sample(
@@ -209,7 +207,7 @@ def _dropped_bands(bands: Bands, stored: np.ndarray) -> dict[int, str] | None:
 
 def _check_no_fill(stored: np.ndarray) -> None:
     """Refuse (pixel, band) values with an undeclared fill among them, which would swamp every statistic."""
-    low = stored[stored[:, 0] <= np.float64(_FILL_LIKE)]
+    low = stored[stored[:, 0] <= np.float64(FILL_LIKE)]
     flat = low[(low == low[:, :1]).all(axis=1), 0]
     if len(flat) and stored.shape[1] > 1:
         raise LdtsaError(

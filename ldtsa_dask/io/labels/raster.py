@@ -21,7 +21,7 @@ from ...parallel.lazy import raster_of
 from ...parallel.windows import each_pair, rewritten
 from ...scene.arrays import grid_of
 from .base import Groups, Labels, Result, Visitor
-from .pixels import Pixels, Pool, Quota, settled, tally, whole_numbers
+from .pixels import FILL_LIKE, Pixels, Pool, Quota, settled, tally, whole_numbers
 from .placement import centres_in, describe_extent, footprint, inside
 
 #: Up to this many pixels, a raster is read whole, to count the labels that lie off the scene.
@@ -148,6 +148,10 @@ class _Reader(NamedTuple):
         """Its labelled pixels. A group is named by the position of its first pixel in this block."""
         rows, cols = np.nonzero(has_class(block[0], self.nodata))
         codes = whole_numbers(block[0][rows, cols], "The label raster")
+        if (lowest := codes.min(initial=0)) <= FILL_LIKE:
+            raise LdtsaError(
+                f"The label raster holds {lowest}, which looks like a fill. Declare it as nodata."
+            )
         rows, cols = rows + window.top, cols + window.left
         places = rows * self.grid.width + cols
         return Pixels(rows, cols, codes, places[patches(rows, cols, codes)] if grouped else places)
