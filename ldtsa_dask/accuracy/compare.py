@@ -186,7 +186,7 @@ def _match(labels: Labels, reference: Legend, mapped: Legend) -> tuple[dict[int,
     for code, name in reference.name_of.items():
         key = name_key(name)
         if key not in known:
-            known[key] = max(names) + 1
+            known[key] = code if labels.own_codes and code not in names else max(names) + 1
             names[known[key]] = name
         # A map may give two codes one name.
         code_of[code] = code if name_key(names.get(code, "")) == key else known[key]

@@ -112,6 +112,14 @@ def test_class_zero_counts():
     assert assess(classes, classes).n == assess(TRUTH - 1, classes).n == 4200
 
 
+def test_a_class_that_the_map_lacks_keeps_its_own_code():
+    names = {1: "oak", 2: "rye", 3: "sand", 4: "water"}
+    classes = TRUTH.where(TRUTH != 2, 1).assign_attrs(legend_attrs(Legend.of([1, 3, 4], names)))
+    report = assess(classes, TRUTH.assign_attrs(legend_attrs(Legend.of(names, names))))
+    assert report.legend.name_of == names
+    assert report.overall_accuracy == approx((TRUTH != 2).mean().item())
+
+
 def test_overlap_with_training_pixels_is_reported():
     train = scattered(TRUTH)
     samples = sample(SCENE, train)
