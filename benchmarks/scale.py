@@ -56,12 +56,12 @@ def memory(stored, models, folder):
 
 
 def speed_up(stored, models, folder):
-    harness.header("Workers", "Seconds for 8 GB", "Speed-up")
+    harness.header("Workers", "Seconds for 25 GB", "Speed-up")
     times = []
     for count in (1, 2):
         with harness.workers(count):
             times.append(
-                harness.seconds_writing(partial(classify, models["none"], repeated(stored, 8, 10)), folder)
+                harness.seconds_writing(partial(classify, models["none"], repeated(stored, 16, 15)), folder)
             )
         harness.row(count, times[-1], f"{times[0] / times[-1]:.2f}x")
 

@@ -239,9 +239,8 @@ class SceneClassifier(BaseEstimator):
             "trained on": f"{sum(self.summary_.used.values()):,} pixels",
             "bands": f"{len(model.band_index)} of {len(model.bands)} in use",
             "components": str(model.n_components),
-            "settings": ", ".join(
-                f"{key}={v}" for key, v in model.settings.items() if not isinstance(v, dict | list)
-            ),
+            "context": f"level {model.settings['context']}"
+            + ", chosen from the labels" * model.settings["context_chosen"],
             "fingerprint": self.fingerprint_,
         }
 

@@ -87,7 +87,7 @@ def train(
         features=features,
         classifier=fitted,
         context=spatial if recipe.level else None,
-        settings=_settings(learner, choice, len(levels) > 1, len(survey.index)),
+        settings=_settings(learner, choice, len(levels) > 1, survey),
     )
     return model, survey.evidence
 
@@ -112,15 +112,17 @@ def _fit_features(survey: Survey, learner: Learner, recipe: Recipe, shown: Any) 
     return Projection(centre, matrix), table.mapped(linear(matrix))
 
 
-def _settings(learner: Learner, choice: Choice, automatic: bool, pixels: int) -> dict[str, Any]:
+def _settings(learner: Learner, choice: Choice, automatic: bool, survey: Survey) -> dict[str, Any]:
     recipe = choice.recipe
     settings: dict[str, Any] = {
         "context": recipe.level,
         "context_chosen": automatic,
         **learner.changes(recipe),
     }
+    if learner.free:
+        settings["n_components"] = min(recipe.n_components, int(survey.spectra.varying.sum()))
     if learner.classifier is None:
         settings |= {"flatten": recipe.flatten * learner.linear, **asdict(recipe.shape)}
         settings["sharpness"] = round(choice.sharpness, 3)
     scores = {str(level): round(accuracy, 4) for level, accuracy in choice.accuracies.items()}
-    return settings | {"tuning_pixels": pixels, "tuning_accuracy_by_context": scores}
+    return settings | {"tuning_pixels": len(survey.index), "tuning_accuracy_by_context": scores}

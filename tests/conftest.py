@@ -55,6 +55,7 @@ def command(monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(jobs, "connect", nullcontext)
     monkeypatch.setattr(cluster, "warm_up", lambda: None)
+    monkeypatch.setattr(cli.gc, "freeze", lambda: None)
     monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
     monkeypatch.delenv("LDTSA_DEBUG", raising=False)
 

@@ -231,6 +231,13 @@ def test_a_dark_or_cloudy_scene_is_no_error(model, factor):
     assert (model.predict(as_float(SCENE, factor)) > 0).all()
 
 
+def test_an_undeclared_fill_gets_no_class(model):
+    scene = holed(SCENE)
+    del scene.attrs["_FillValue"]
+    with pytest.raises(ld.LdtsaError, match="-9999 in every band"):
+        model.predict(scene).compute()
+
+
 def test_bad_arguments_are_explained():
     with pytest.raises(ld.LdtsaError, match="context is 'wide'"):
         ld.SceneClassifier(context="wide").fit(SCENE, LABELS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -106,8 +107,12 @@ def _run(options: dict[str, Any], describe: Callable[[ModuleType], Any]) -> None
         from .cluster import warm_up
 
         warm_up()  # the workers' imports then overlap ours
+    # Collecting garbage among the libraries' objects would take a fifth of their import and of the exit.
+    gc.disable()
     from . import jobs, recipe
 
+    gc.freeze()
+    gc.enable()
     jobs.run(describe(recipe))
 
 

@@ -60,12 +60,13 @@ class Folder:
         if self.has(RECIPE) and not self.resuming and not self.overwrite:
             raise exists_error(self.target, store.ANOTHER_JOB)
 
-    def note_recipe(self) -> None:
+    def begin(self, afresh: bool) -> None:
+        if afresh:
+            self._clear(self.place)
         write_text(self[RECIPE], self.recipe)
 
-    def clear(self, place: str | None = None) -> None:
-        """Remove a run's files, by default from where this run writes, and leave all others."""
-        place = place or self.place
+    def _clear(self, place: str) -> None:
+        """Remove a run's files, and leave all others."""
         for name in reversed(_MEMBERS):
             if name == RESULT:
                 store.remove(f"{place}/{name}")
@@ -78,7 +79,7 @@ class Folder:
         """Move a finished run over the one that it replaces."""
         if self.place == self.target:
             return
-        self.clear(self.target)
+        self._clear(self.target)
         for name in self._present(self.place):
             if name == RESULT:
                 store.move(self[name], f"{self.target}/{name}")

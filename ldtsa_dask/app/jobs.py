@@ -10,6 +10,7 @@ import xarray as xr
 from dask.utils import format_bytes
 
 from ..accuracy import Assessment, assess, class_areas
+from ..accuracy.compare import require_match
 from ..classifier import SceneClassifier
 from ..errors import LdtsaError, listing, redact
 from ..estimator import LDTSA
@@ -170,17 +171,18 @@ def _classify(job: recipe.Classify) -> None:
         plan.require_fit()
         if test is not None:
             require_overlap(test, grid_of(scene))
-        if out.resuming and out.has(folder.MODEL):
+        if fitted := out.resuming and out.has(folder.MODEL):
             model = SceneClassifier.load(out[folder.MODEL])
             model.samples_ = sample(
                 scene, labels, max_per_class=job.max_per_class, random_state=job.random_state
             )
-            out.note_recipe()
             say(f"Resuming with the saved model.\n{model.summary_}\n")
         else:
             _train(model, scene, labels)
-            out.clear()
-            out.note_recipe()
+        if test is not None:
+            require_match(test, model.legend_)
+        out.begin(afresh=not fitted)
+        if not fitted:
             model.save(out[folder.MODEL], recipe=job.resolved())
         written = store.attributes(out[folder.RESULT])
         if not written or written["ldtsa_status"] != "complete":

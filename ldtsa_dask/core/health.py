@@ -22,6 +22,8 @@ _TOO_BRIGHT, _TOO_DARK = 50, 500
 #: No sky explains this, so one tile is enough to stop the run.
 _IMPOSSIBLE = 1000
 _PROBES = 128
+#: Values this low are a fill, not a measurement or a class.
+FILL_LIKE = -9999
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ def verdict(
             f"The model needs band {listing(map(bands.describe, dead))}, which is nodata wherever the scene "
             "has data. Fit again without it, or give a scene that has it."
         )
+    require_no_fill(probes.T, "pixels")
     spectra = bands.physical(probes[:, probes.any(axis=0)]).T
     if not len(spectra):
         return EMPTY
@@ -65,6 +68,17 @@ def verdict(
     if found.typical > _IMPOSSIBLE * trained.highest:
         raise LdtsaError(complaint)
     return complaint
+
+
+def require_no_fill(stored: np.ndarray, what: str) -> None:
+    """Refuse (pixel, band) values with an undeclared fill among them, which would pass for a spectrum."""
+    low = stored[stored[:, 0] <= np.float64(FILL_LIKE)]
+    flat = low[(low == low[:, :1]).all(axis=1), 0]
+    if len(flat) and stored.shape[1] > 1:
+        raise LdtsaError(
+            f"Some {what} are {flat[0]:g} in every band, which looks like a fill that the scene does not "
+            "declare. Make it the file's nodata value, or set scene.attrs['_FillValue']."
+        )
 
 
 def require_sound(verdicts: Iterable[str]) -> None:

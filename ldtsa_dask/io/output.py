@@ -10,10 +10,11 @@ import xarray as xr
 from dask.base import tokenize
 
 from ..errors import LdtsaError, listing, redact
-from ..parallel.lazy import rasters_of, urls_of
+from ..parallel.lazy import mentions, rasters_of, urls_of
 from ..parallel.writing import Plan, TileWork, require_on_workers
 from ..scene.arrays import grid_of, on_grid, with_coords_of
 from . import cog, store
+from .storage import file_name
 from .targets import exists_error, require_apart, require_free_file, require_visible, resolved
 
 _TIFF = (".tif", ".tiff")
@@ -57,6 +58,8 @@ def write(
         raise LdtsaError("A GeoTIFF has one nodata value, but these bands have several. Write to .zarr.")
     originals = [data] if isinstance(data, xr.DataArray) else data.values()
     inputs = list(dict.fromkeys(source for array in originals for source in urls_of(array)))
+    if overwrite:
+        inputs += [path for array in arrays for path in mentions(array, file_name(url))]
     require_apart(url, inputs)
 
     work = TileWork(dict(zip(map(str, dataset), rasters_of(*arrays), strict=True)))

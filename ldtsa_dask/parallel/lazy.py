@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import io
+import os
+import pickle
 from collections.abc import Collection, Iterator, Set
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+import cloudpickle
 import dask.array as da
 import numpy as np
 import xarray as xr
@@ -125,3 +130,19 @@ def urls_of(array: xr.DataArray) -> tuple[str, ...]:
     layers = array.data.dask.layers.values() if array.chunks else ()
     urls = [url for layer in layers if isinstance(layer, _TileLayer) for url in layer.raster.urls]
     return (*urls, array.encoding["source"]) if array.encoding.get("source") else tuple(urls)
+
+
+def mentions(array: xr.DataArray, name: str) -> set[str]:
+    """Paths ending in `name` anywhere in an array's graph, which is how other libraries' inputs show."""
+    found = set()
+
+    class Finder(cloudpickle.Pickler):
+        def persistent_id(self, value: object) -> int | None:
+            if isinstance(value, str | os.PathLike) and os.path.basename(value) == name:
+                found.add(os.fspath(value))
+            return 0 if isinstance(value, np.ndarray) else None
+
+    for layer in array.data.dask.layers.values() if array.chunks else ():
+        with suppress(TypeError, pickle.PicklingError):  # graphs for threads need not pickle
+            Finder(io.BytesIO()).dump(layer)
+    return found

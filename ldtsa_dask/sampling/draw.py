@@ -10,11 +10,12 @@ import numpy as np
 import xarray as xr
 
 from ..core.bands import Bands
+from ..core.health import require_no_fill
 from ..core.regions import members, rank
 from ..errors import LdtsaError, listing
 from ..grid import Grid
 from ..io.labels import Labels, open_labels
-from ..io.labels.pixels import FILL_LIKE, Pixels, Pool, Quota, tally
+from ..io.labels.pixels import Pixels, Pool, Quota, tally
 from ..io.labels.placement import describe_extent
 from ..parallel.gather import gather, values_at
 from ..scene.arrays import bands_of, grid_of
@@ -205,17 +206,6 @@ def _dropped_bands(bands: Bands, stored: np.ndarray) -> dict[int, str] | None:
     return {int(band): reasons[band] for band in sorted(reasons)}
 
 
-def _check_no_fill(stored: np.ndarray) -> None:
-    """Refuse (pixel, band) values with an undeclared fill among them, which would swamp every statistic."""
-    low = stored[stored[:, 0] <= np.float64(FILL_LIKE)]
-    flat = low[(low == low[:, :1]).all(axis=1), 0]
-    if len(flat) and stored.shape[1] > 1:
-        raise LdtsaError(
-            f"{len(flat):,} labelled pixels are {flat[0]:g} in every band, which looks like a fill that the "
-            "scene does not declare. Make it the file's nodata value, or set scene.attrs['_FillValue']."
-        )
-
-
 def _table(draw: _Draw, pool: Pool, labels: Labels) -> Samples:
     order = np.lexsort((draw.pixels.cols, draw.pixels.rows))
     pixels, used = draw.pixels.take(order), tally(draw.pixels.codes)
@@ -259,7 +249,7 @@ def _table(draw: _Draw, pool: Pool, labels: Labels) -> Samples:
     )
     usable = draw.usable
     stored = draw.stored[np.ix_(order, usable)]
-    _check_no_fill(stored)
+    require_no_fill(stored, "labelled pixels")
     return Samples(
         X=np.ascontiguousarray(draw.bands.take(usable).physical(stored.T).T),
         y=pixels.codes,

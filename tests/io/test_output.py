@@ -8,6 +8,7 @@ import dask
 import numpy as np
 import pytest
 import rasterio
+import rioxarray
 import xarray as xr
 from affine import Affine
 
@@ -177,6 +178,12 @@ def test_inputs_and_strangers_are_never_replaced(model, tmp_path):
                 ld.write(
                     model.predict(ld.open_scene(tmp_path / name)[:, 5:]), tmp_path / target, overwrite=True
                 )
+    for name, theirs in (
+        ("scene.tif", rioxarray.open_rasterio(tmp_path / "scene.tif", chunks=True)),
+        ("scene.zarr", xr.open_zarr(tmp_path / "scene.zarr").scene),
+    ):
+        with pytest.raises(ld.LdtsaError, match="would change the input"):
+            ld.write(theirs * 1, tmp_path / name, overwrite=True)
     with pytest.raises(ld.LdtsaError, match="ingested scene"):
         ld.write(model.predict(SCENE), tmp_path / "scene.zarr", overwrite=True)
     SCENE.to_zarr(tmp_path / "theirs.zarr", consolidated=False)

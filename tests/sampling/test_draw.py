@@ -141,6 +141,6 @@ def test_an_undeclared_fill_under_labels_is_refused(dtype, fill):
     values = np.random.default_rng(0).integers(1, 200, SCENE.shape).astype(dtype)
     values[:, :2] = fill
     scene = scene_array(values, grid_of(SCENE), Bands.of(len(values)))
-    with pytest.raises(LdtsaError, match="140 labelled pixels are -.* in every band.*nodata"):
+    with pytest.raises(LdtsaError, match="labelled pixels are -.* in every band.*nodata"):
         sample(scene, TRUTH, max_per_class=None)
     assert sample(scene.assign_attrs(_FillValue=fill), TRUTH).summary.on_nodata == 140

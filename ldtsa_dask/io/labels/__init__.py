@@ -72,6 +72,8 @@ def open_labels(
         suffix = PurePosixPath(file_name(urls[0])).suffix.lower()
     if suffix in (".xlsx", ".xls", ".ods"):
         raise LdtsaError(f"{redact(source)} is a workbook. Save the sheet of points as CSV (UTF-8).")
+    if suffix in (".parquet", ".geoparquet"):
+        raise LdtsaError(f"{redact(source)} is Parquet. Save it as a GeoPackage, or pass a GeoDataFrame.")
     if suffix in (".dbf", ".shx", ".prj"):
         raise LdtsaError(f"{redact(source)} is only one part of a Shapefile. Give the .shp file.")
     if isinstance(source, pd.DataFrame) or suffix in _TABLES | _VECTORS:

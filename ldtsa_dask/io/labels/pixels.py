@@ -14,8 +14,6 @@ from ...errors import LdtsaError
 
 #: More distinct values than this are measurements or IDs.
 MOST_CLASSES = 2000
-#: No class code or flat spectrum is as low as this, but the usual fills are: -9999, -32768, -3.4e38.
-FILL_LIKE = -9999
 
 
 class Pixels(NamedTuple):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from ...core.health import FILL_LIKE
 from ...core.regions import joined, patches
 from ...errors import LdtsaError
 from ...grid import Grid, Tiling, Window
@@ -21,7 +22,7 @@ from ...parallel.lazy import raster_of
 from ...parallel.windows import each_pair, rewritten
 from ...scene.arrays import grid_of
 from .base import Groups, Labels, Result, Visitor
-from .pixels import FILL_LIKE, Pixels, Pool, Quota, settled, tally, whole_numbers
+from .pixels import Pixels, Pool, Quota, settled, tally, whole_numbers
 from .placement import centres_in, describe_extent, footprint, inside
 
 #: Up to this many pixels, a raster is read whole, to count the labels that lie off the scene.
