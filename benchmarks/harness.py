@@ -12,6 +12,8 @@ from pathlib import Path
 
 from distributed import Client, LocalCluster
 
+import ldtsa_dask as ld
+
 
 @contextmanager
 def workers(count=2, **options):
@@ -49,6 +51,11 @@ def seconds_writing(job, folder, suffix=".zarr", repeats=3):
         return seconds(lambda: job(outputs / f"{uuid.uuid4().hex}{suffix}"), repeats)
     finally:
         shutil.rmtree(outputs)
+
+
+def classify(model, path, output):
+    """The timed job: open, read, classify and write."""
+    ld.write(model.apply(ld.open_scene(path), ["classes", "confidence"]), output)
 
 
 def command(*words):

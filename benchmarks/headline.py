@@ -7,13 +7,9 @@ from threadpoolctl import threadpool_info
 
 import ldtsa_dask as ld
 from benchmarks import cubes, harness, layouts, peers
+from benchmarks.harness import classify
+from benchmarks.layouts import SHAPE
 from ldtsa_dask.io.scenes import open_layer
-
-SHAPE = (2048, 2560)
-
-
-def classify(model, path, output):
-    ld.write(model.apply(ld.open_scene(path), ["classes", "confidence"]), output)
 
 
 def main():

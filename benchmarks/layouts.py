@@ -20,6 +20,8 @@ from ldtsa_dask.grid import Grid, Tiling
 from ldtsa_dask.scene.arrays import on_grid
 
 SIDE = 512
+#: With 200 bands of int16, this is the 2 GB cube.
+SHAPE = (2048, 2560)
 ORIGIN = Affine(30, 0, 400_000, 0, -30, 5_800_000)
 CRS = rasterio.CRS.from_epsg(32633)
 

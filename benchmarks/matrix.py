@@ -12,7 +12,8 @@ from sklearn.metrics import confusion_matrix
 
 import ldtsa_dask as ld
 from benchmarks import harness, layouts, peers
-from benchmarks.headline import SHAPE, classify
+from benchmarks.harness import classify
+from benchmarks.layouts import SHAPE
 from ldtsa_dask.io.scenes import open_layer
 
 SMALL = (400, 500)

@@ -15,7 +15,8 @@ from affine import Affine
 
 import ldtsa_dask as ld
 from benchmarks import cubes, harness, layouts
-from benchmarks.headline import SHAPE, classify
+from benchmarks.harness import classify
+from benchmarks.layouts import SHAPE
 from ldtsa_dask.grid import Grid, Tiling
 from ldtsa_dask.parallel.progress import watcher
 from ldtsa_dask.scene.arrays import on_grid

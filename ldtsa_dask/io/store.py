@@ -96,14 +96,18 @@ class Store:
         self.complete = old is not None and old["ldtsa_job"] == job and old["ldtsa_status"] == "complete"
         if not self.complete:
             self.record.begin()
-        self.arrays = {name: zarr.open_array(url, path=str(name), mode="r+", zarr_format=3) for name in data}
+        with zarr.config.set({"array.write_empty_chunks": True}):  # `put` leaves them out itself
+            self.arrays = {
+                name: zarr.open_array(url, path=str(name), mode="r+", zarr_format=3) for name in data
+            }
 
     def put(self, tile: Tile, blocks: Mapping[str, np.ndarray]) -> None:
         if blocks:
             self.record.require_visible()
         for name, block in blocks.items():
             array = self.arrays[name]
-            array[(..., *self.tiling.window(tile).slices)] = block if array.ndim == 3 else block[0]
+            if not _only(block, array.fill_value):
+                array[(..., *self.tiling.window(tile).slices)] = block if array.ndim == 3 else block[0]
 
     def mark(self, tile: Tile, sound: bool) -> None:
         self.record.mark(tile, sound)
@@ -118,6 +122,11 @@ class Store:
             fs.rm(f"{path}/{FOLDER}", recursive=True)
 
 
+def _only(block: np.ndarray, fill: Any) -> bool:
+    """Whether a block is all fill. zarr's own test is slower than compressing; this mostly needs a pixel."""
+    return all((np.isnan(part) if np.isnan(fill) else part == fill).all() for part in (block[:, 0, 0], block))
+
+
 def _create(url: str, data: xr.Dataset, tiling: Tiling, job: dict[str, Any]) -> None:
     template, encoding = data.copy(), {}
     for name, array in data.items():
@@ -125,7 +134,7 @@ def _create(url: str, data: xr.Dataset, tiling: Tiling, job: dict[str, Any]) -> 
         encoding[name] = {
             "chunks": (*array.shape[:-2], *tiling.size),
             # Decodes two to three times as fast as zarr's default, at about the same size.
-            "compressors": BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"),
+            "compressors": BloscCodec(cname="lz4", clevel=5, shuffle="bitshuffle"),
             # `_FillValue` alone would leave unwritten chunks at 0, which may be a class.
             "fill_value": nodata_of(array) or 0,
         }

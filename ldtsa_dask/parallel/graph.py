@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask.threaded
@@ -47,6 +47,8 @@ class _Batch:
     number: int
     tasks: dict[Key, Any] = field(default_factory=dict)
     jobs: dict[Key, Any] = field(default_factory=dict)
+    #: Falling in the order of planning, which is the order that holds least in memory.
+    priorities: dict[Key, int] = field(default_factory=dict)
 
 
 class Graph:
@@ -58,11 +60,14 @@ class Graph:
         self.batch = _Batch(0)
         self.last_use: dict[Key, int] = {}
         self.waiting: dict[Key, _Batch] = {}
+        self.turns = count(step=-1)
 
     def keyed(self, key: Key, make: Callable[[], Node]) -> TaskRef:
         """Refer to a key, and add its task unless it is already planned or held."""
         if key not in self.last_use:
             node = make()
+            if not isinstance(node, TaskRef):
+                node.key = key
             self._add(self.batch, key, Alias(key, node.key) if isinstance(node, TaskRef) else node)
         self.last_use[key] = self.batch.number
         return TaskRef(key)
@@ -72,7 +77,9 @@ class Graph:
         if key not in self.last_use:
             if parent not in self.waiting:
                 self.keyed(parent, make)
-            self._add(self.waiting.get(parent, self.batch), key, Task(key, func, TaskRef(parent), *args))
+            batch = self.waiting.get(parent, self.batch)
+            self._add(batch, key, Task(key, func, TaskRef(parent), *args))
+            batch.priorities[key] = batch.priorities.get(parent, batch.priorities[key])
         self.last_use[key] = self.batch.number
         return TaskRef(key)
 
@@ -86,14 +93,12 @@ class Graph:
         while todo:
             key = todo.pop()
             if key not in self.last_use and key in tasks:
-                self.batch.tasks[key] = tasks[key]
-                self.waiting[key] = self.batch
+                self._add(self.batch, key, tasks[key])
                 todo.extend(get_dependencies(tasks, key))
             self.last_use[key] = self.batch.number
 
     def _add(self, batch: _Batch, key: Key, node: Any) -> None:
-        node.key = key
-        batch.tasks[key] = node
+        batch.tasks[key], batch.priorities[key] = node, next(self.turns)
         self.waiting[key] = batch
 
 
@@ -173,7 +178,7 @@ def _run_on_cluster(client: Client, batches: _Batches) -> Iterator[tuple[Any, An
         while True:
             while len(jobs) < wanted and (planned := next(batches, None)):
                 batch, keep = planned
-                futures = held | _submit(client, batch.tasks | held, [*batch.jobs, *(keep - held.keys())])
+                futures = held | _submit(client, batch, held, [*batch.jobs, *(keep - held.keys())])
                 held = {key: futures[key] for key in keep}
                 jobs |= batch.jobs
                 running.update([futures[key] for key in batch.jobs])
@@ -189,7 +194,8 @@ def _run_on_cluster(client: Client, batches: _Batches) -> Iterator[tuple[Any, An
             client.cancel(list(running.futures))
 
 
-def _submit(client: Client, tasks: dict[Key, Any], keys: list[Key]) -> dict[Key, Any]:
+def _submit(client: Client, batch: _Batch, held: dict[Key, Any], keys: list[Key]) -> dict[Key, Any]:
     # Shared tables are in the graph on purpose: scattered, they would die with their worker.
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
-        return dict(zip(keys, client.get(tasks, keys, sync=False, fifo_timeout=0), strict=True))
+    quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"})
+    with quiet, dask.annotate(priority=batch.priorities.get):
+        return dict(zip(keys, client.get(batch.tasks | held, keys, sync=False), strict=True))

@@ -276,6 +276,16 @@ def test_a_job_too_large_for_the_workers_is_refused_before_it_starts(client, tmp
     assert not (tmp_path / "out.zarr").exists()
 
 
+@pytest.mark.parametrize("chunks", [7, 16, 45])
+def test_context_across_the_gaps_of_a_mosaic_equals_the_whole_scene(tmp_path, chunks):
+    model = ld.SceneClassifier(context=2).fit(SCENE, LABELS)
+    for name, tile in {"a": SCENE[:, :32, :16], "b": SCENE[:, 32:, 16:48], "c": SCENE[:, :20, 64:]}.items():
+        ld.write(tile, tmp_path / f"tiles/{name}.tif")
+    mosaic = ld.open_scene(tmp_path / "tiles", chunks=chunks)
+    ld.write(model.apply(mosaic), tmp_path / "out.zarr")
+    xr.testing.assert_equal(xr.open_zarr(tmp_path / "out.zarr"), model.apply(mosaic.compute()))
+
+
 def test_gaps_in_a_mosaic_cost_no_task_and_no_storage(model, tmp_path):
     ld.write(SCENE[:, :16, :16], tmp_path / "tiles/a.tif")
     ld.write(SCENE[:, 48:, 64:], tmp_path / "tiles/b.tif")
