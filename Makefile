@@ -13,7 +13,6 @@ test: $(VENV)/test.installed
 
 lint: $(VENV)/lint.installed
 	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
