@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+import dask
 import xarray as xr
 from dask.utils import format_bytes
 
@@ -33,6 +34,7 @@ from .console import say, show, watching
 from .info import scene_facts
 from .settings import require_known
 
+_HEADER_THREADS = 32
 _NO_ESTIMATE = "Accuracy is unknown: no class has a second polygon or patch to hold out. Add some, or --test."
 
 
@@ -44,9 +46,11 @@ def run(job: recipe.Recipe) -> None:
 
 def _scene(job: recipe.OnScene) -> xr.DataArray:
     source = job.scene[0] if len(job.scene) == 1 else job.scene
-    return open_scene(
-        source, variable=job.variable, crs=job.crs, resolution=job.resolution, chunks=job.chunks
-    )
+    # No cluster runs yet, and the headers of remote files cost waiting more than work.
+    with dask.config.set(num_workers=_HEADER_THREADS if "://" in job.scene[0] else None):
+        return open_scene(
+            source, variable=job.variable, crs=job.crs, resolution=job.resolution, chunks=job.chunks
+        )
 
 
 def _labels(job: recipe.WithLabels, path: str) -> Labels:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import signal
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import dask
 from dask.system import CPU_COUNT
 from distributed import LocalCluster, Nanny, Worker
+from distributed.core import Status
 from distributed.system import MEMORY_LIMIT
 
 from . import forks, logs
@@ -73,11 +75,13 @@ class _Nanny(Nanny):
 
     async def kill(self, timeout: float = 5, reason: str = "nanny-kill") -> None:
         # Asked politely, a worker first finishes its task. Outputs are made to survive a kill.
-        if self.process is not None and self.process.is_alive():
-            await self.process.process.kill()  # type: ignore[union-attr]
-            await self.process.stopped.wait()
-        else:
-            await super().kill(timeout, reason)
+        if (worker := self.process) is None:
+            return
+        while worker.status == Status.starting and not worker.is_alive():  # a replacement is being forked
+            await asyncio.sleep(0.01)
+        if worker.is_alive():
+            await worker.process.kill()  # type: ignore[union-attr]
+            await worker.stopped.wait()
 
 
 @contextmanager
