@@ -13,7 +13,7 @@ from ldtsa_dask.io.scenes import open_layer
 
 
 def main():
-    print("BLAS kernel:", threadpool_info()[0]["architecture"])
+    print("BLAS kernel:", *{pool["architecture"] for pool in threadpool_info() if "architecture" in pool})
     with harness.scratch() as folder, harness.workers():
         stored = layouts.store(layouts.generate(*SHAPE, 200), folder)
         labels = layouts.training_points(*SHAPE, folder / "train.gpkg")
