@@ -17,9 +17,11 @@ from ...errors import LdtsaError
 from ...scene.axes import Variables, choose
 from ...scene.source import Source
 from .. import storage
+from .assembly import shape_of
 from .container import ChunkedArray, Container, Key, StoredArray, matlab_dims, outline, plain
 from .emit import on_map_grid
 from .envi import grid_from
+from .hdf5_chunks import is_deflated, read_deflated
 from .raw import RawArray
 
 _BOOKKEEPING = ("CLASS", "NAME", "DIMENSION_LIST", "REFERENCE_LIST", "_Netcdf4", "_NCProperties", "MATLAB_")
@@ -28,17 +30,20 @@ _NEON_CUBE = "Reflectance/Reflectance_Data"
 
 @dataclass(frozen=True)
 class Hdf5Array(ChunkedArray):
-    """A dataset that only the HDF5 library can decode."""
+    """A dataset that only the HDF5 library can find its way through."""
 
     url: str
     name: str
     dtype: np.dtype
 
     def read(self, key: Key) -> np.ndarray:
-        out = buffers.empty(tuple(part.stop - part.start for part in key), self.dtype)
         with _opened(self.url) as file:
-            file[self.name].read_direct(out, key)
-        return out
+            dataset = file[self.name]
+            if is_deflated(dataset):
+                return read_deflated(dataset, key)
+            out = buffers.empty(shape_of(key), self.dtype)
+            dataset.read_direct(out, key)
+            return out
 
 
 @contextmanager

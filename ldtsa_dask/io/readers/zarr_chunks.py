@@ -9,17 +9,16 @@ import mmap
 import os
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import product
+from functools import partial
 from typing import Any
 
 import numcodecs
 import numpy as np
 
-from ...core import buffers
+from .assembly import Assembly, Index
 from .container import ChunkedArray, Key
 
 _ABSENT = 2**64 - 1
-Index = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -36,25 +35,20 @@ class DirectArray(ChunkedArray):
     codec: str | None
 
     def read(self, key: Key) -> np.ndarray:
-        spans = [range(k.start // c, (k.stop - 1) // c + 1) for k, c in zip(key, self.chunks, strict=True)]
-        whole = tuple(slice(s.start * c, s.stop * c) for s, c in zip(spans, self.chunks, strict=True))
-        # Room for whole chunks lets those at the scene's edge be decoded in place too.
-        alone = all(len(span) == 1 for span in spans)
-        held = whole if alone or np.prod(_shape(whole)) <= 1.5 * np.prod(_shape(key)) else key
-        out = buffers.empty(_shape(held), self.dtype)
+        window = Assembly(key, self.chunks, self.dtype)
         files: dict[Index, list[Index]] = defaultdict(list)
-        for index in product(*spans):
+        for index in window.indexes:
             files[tuple(np.floor_divide(index, self.per_file or 1).tolist())].append(index)
         for file, indexes in files.items():
             name = self.prefix + self.separator.join(map(str, file))
             try:
                 for index, encoded in zip(indexes, self._encoded(name, indexes), strict=True):
-                    self._place(index, encoded, out, held)
+                    self._place(window, index, encoded)
             except (RuntimeError, ValueError) as error:
                 raise OSError(
                     f"chunk {name} of {os.path.basename(self.folder)} is corrupt ({error})"
                 ) from None
-        return out[_within(key, held)]
+        return window.values
 
     def _encoded(self, name: str, indexes: list[Index]) -> list[memoryview | None]:
         """The bytes of some chunks of one file, or None for those never written."""
@@ -71,22 +65,13 @@ class DirectArray(ChunkedArray):
         entries = (table[tuple(np.mod(index, self.per_file))].tolist() for index in indexes)
         return [None if start == _ABSENT else data[start : start + size] for start, size in entries]
 
-    def _place(self, index: Index, encoded: memoryview | None, out: np.ndarray, held: Key) -> None:
-        chunk = tuple(slice(n * c, (n + 1) * c) for n, c in zip(index, self.chunks, strict=True))
-        overlap = tuple(
-            slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(chunk, held, strict=True)
-        )
-        target = out[_within(overlap, held)]
+    def _place(self, window: Assembly, index: Index, encoded: memoryview | None) -> None:
         if encoded is None:
-            target[...] = self.fill
+            window.put(index, self.fill)
         elif self.codec is None:
-            target[...] = np.frombuffer(encoded, self.dtype).reshape(self.chunks)[_within(overlap, chunk)]
-        elif target.shape == self.chunks and target.flags.c_contiguous:
-            self._decode(encoded, target)
+            window.put(index, np.frombuffer(encoded, self.dtype).reshape(self.chunks))
         else:
-            scratch = buffers.empty(self.chunks, self.dtype)
-            self._decode(encoded, scratch)
-            target[...] = scratch[_within(overlap, chunk)]
+            window.decode(index, partial(self._decode, encoded))
 
     def _decode(self, encoded: memoryview, out: np.ndarray) -> None:
         # Both decoders accept a buffer that is too large, and blosc reads past the end of a short file.
@@ -107,14 +92,6 @@ def _zstd_size(frame: memoryview) -> int:
     single = flags >> 5 & 1
     start, width = 6 - single + (0, 1, 2, 4)[flags & 3], (single, 2, 4, 8)[flags >> 6]
     return int.from_bytes(frame[start : start + width], "little") + 256 * (width == 2)
-
-
-def _shape(key: Key) -> Index:
-    return tuple(part.stop - part.start for part in key)
-
-
-def _within(inner: Key, outer: Key) -> Key:
-    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True))
 
 
 def direct(folder: str, metadata: dict[str, Any], dtype: np.dtype) -> DirectArray | None:

@@ -1,0 +1,66 @@
+"""Deflated HDF5 chunks, decoded outside the library.
+
+libdeflate is two to three times as fast as the library's zlib, and h5py lets only one thread in at a time.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+import deflate
+import h5py
+import numcodecs
+import numpy as np
+
+from ...core import buffers
+from .assembly import Assembly
+from .container import Key
+
+#: Smaller chunks cost more in Python than their decoding saves.
+_SMALLEST = 32 << 10
+
+
+def is_deflated(dataset: h5py.Dataset) -> bool:
+    """Whether it holds NumPy's own number types in sizeable chunks, under deflate and at most a shuffle."""
+    creation = dataset.id.get_create_plist()
+    filters = [creation.get_filter(n)[0] for n in range(creation.get_nfilters())]
+    return (
+        filters in ([h5py.h5z.FILTER_DEFLATE], [h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE])
+        and dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
+        and math.prod(dataset.chunks) * dataset.dtype.itemsize >= _SMALLEST
+    )
+
+
+def read_deflated(dataset: h5py.Dataset, key: Key) -> np.ndarray:
+    """A window of a dataset that `is_deflated`."""
+    chunks, dtype = dataset.chunks, dataset.dtype
+    window, size = Assembly(key, chunks, dtype), math.prod(chunks) * dtype.itemsize
+    # Noise grows a little under deflate.
+    room = buffers.empty((size + size // 64,), np.uint8)
+    shuffle = numcodecs.Shuffle(dtype.itemsize) if dataset.shuffle else None
+    for index in window.indexes:
+        corner = tuple(n * side for n, side in zip(index, chunks, strict=True))
+        data = _inflated(dataset, corner, size, room)
+        if data is None:
+            window.decode(index, partial(_by_library, dataset, corner))
+        elif shuffle:
+            window.decode(index, partial(shuffle.decode, data))
+        else:
+            window.put(index, np.frombuffer(data, dtype).reshape(chunks))
+    return window.values
+
+
+def _by_library(dataset: h5py.Dataset, corner: tuple[int, ...], out: np.ndarray) -> None:
+    values = dataset[tuple(slice(start, start + side) for start, side in zip(corner, out.shape, strict=True))]
+    out[tuple(map(slice, values.shape))] = values
+
+
+def _inflated(dataset: h5py.Dataset, corner: tuple[int, ...], size: int, room: np.ndarray) -> bytes | None:
+    """None for a chunk that is absent, unfiltered or corrupt: only the library can tell those apart."""
+    try:
+        skipped, stored = dataset.id.read_direct_chunk(corner, out=room)
+        data = b"" if skipped else deflate.zlib_decompress(stored, size)
+    except (OSError, RuntimeError, ValueError, deflate.DeflateError):
+        return None
+    return data if len(data) == size else None
