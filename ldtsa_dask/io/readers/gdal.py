@@ -43,15 +43,15 @@ class GdalSource(Source):
     ----------
     indexes : GDAL's numbers of the bands.
     mask : an alpha band's number, "dataset", "band" or None.
-    direct : whether it is a local TIFF of uncompressed tiles of whole pixels, which need no cache or
-        reordering. Strips are left out, since GDAL's direct reading takes a truncated one for data.
+    mappable : whether it is a local, uncompressed TIFF, which GDAL can copy from a memory map in its
+        stored order. GDAL's other short cut, GTIFF_DIRECT_IO, takes a truncated strip for data.
     """
 
     subdataset: str | None
     driver: str
     indexes: range | tuple[int, ...]
     mask: int | str | None
-    direct: bool
+    mappable: bool
 
     def read(self, window: Window, bands: slice = slice(None)) -> np.ndarray:
         return storage.retried(self.urls[0], lambda: self._read(window, bands))
@@ -68,8 +68,10 @@ class GdalSource(Source):
         }
         if self.driver == "GTiff" and self.mask is None:
             settings["GDAL_DISABLE_READDIR_ON_OPEN"] = "EMPTY_DIR"  # sidecars hold no pixels
-        if self.direct:
-            settings["GTIFF_DIRECT_IO"] = "YES"
+        # The system maps far more than a narrow window's part of each strip, and counts it as memory in use.
+        mapped = self.mappable and 2 * window.shape[1] >= self.block[1]
+        settings["GTIFF_VIRTUAL_MEM_IO"] = "YES" if mapped else "NO"
+        if mapped and not self.band_block:
             out = buffers.empty((*window.shape, len(indexes)), self.dtype).transpose(2, 0, 1)
         else:
             out = buffers.empty((len(indexes), *window.shape), self.dtype)
@@ -166,11 +168,7 @@ def _describe(dataset: rasterio.DatasetReader, url: str, subdataset: str | None,
         driver=dataset.driver,
         indexes=range(1, len(indexes) + 1) if indexes[-1] == len(indexes) else tuple(indexes),
         mask=mask,
-        direct=dataset.driver == "GTiff"
-        and dataset.interleaving == Interleaving.pixel
-        and dataset.block_shapes[0][1] != dataset.width
-        and not (dataset.compression or mask)
-        and storage.is_local(url),
+        mappable=dataset.driver == "GTiff" and not (dataset.compression or mask) and storage.is_local(url),
     )
 
 

@@ -38,15 +38,29 @@ def test_a_truncated_file_is_an_error(tmp_path, options, monkeypatch):
     monkeypatch.setattr("ldtsa_dask.io.storage.RETRY_WAITS", ())
     path = geotiff(tmp_path / "a.tif", VALUES, **options)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
-    with pytest.raises(ReadError, match=r"a\.tif"):
-        open_scene(path).compute()
+    for chunks in (None, 7):
+        with pytest.raises(ReadError, match=r"a\.tif"):
+            open_scene(path, chunks=chunks).compute()
 
 
-def test_blocks_never_written_are_nodata(tmp_path):
-    values = VALUES.copy()
-    values[:, :32] = -1
-    path = geotiff(tmp_path / "a.tif", values, nodata=-1, sparse_ok=True, **TILES)
+@pytest.mark.parametrize("options", LAYOUTS)
+@pytest.mark.parametrize(("dtype", "fill"), [("i2", -1), ("u1", 255), ("f4", np.nan)])
+def test_blocks_never_written_are_nodata(tmp_path, options, dtype, fill):
+    values = VALUES.astype(dtype)
+    values[:, :32] = fill
+    path = geotiff(tmp_path / "a.tif", values, nodata=fill, sparse_ok=True, **{"blockysize": 16} | options)
     np.testing.assert_array_equal(open_scene(path), values)
+
+
+@pytest.mark.parametrize("interleave", ["pixel", "band"])
+@pytest.mark.parametrize("layout", [{}, TILES, {"blockysize": 2100}], ids=["strips", "tiles", "one strip"])
+@pytest.mark.parametrize(("dtype", "order"), [("u1", "little"), ("i2", "big"), ("f8", "big")])
+def test_any_window_of_an_uncompressed_file(tmp_path, interleave, layout, dtype, order):
+    values = np.random.default_rng(0).integers(1, 250, (5, 2100, 40)).astype(dtype)
+    path = geotiff(tmp_path / "a.tif", values, interleave=interleave, endianness=order, **layout)
+    scene = open_scene(path, chunks=(700, 33))
+    np.testing.assert_array_equal(scene, values)
+    np.testing.assert_array_equal(scene[1:4, 2001:, 3:], values[1:4, 2001:, 3:])
 
 
 @pytest.mark.parametrize("internal", [True, False])
