@@ -106,7 +106,9 @@ class Bands:
     def physical(self, stored: np.ndarray, dtype: type = np.float64) -> np.ndarray:
         """Stored values, bands first, with scale and offset applied and NaN for nodata."""
         with np.errstate(over="ignore"):
-            values = (stored * _down(self.scale, stored) + _down(self.offset, stored)).astype(dtype)
+            values = stored * _down(self.scale, stored)
+            values += _down(self.offset, stored)
+            values = values.astype(dtype, copy=False)
         values[self.missing(stored)] = np.nan
         return values
 

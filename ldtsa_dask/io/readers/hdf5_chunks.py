@@ -56,11 +56,13 @@ def _by_library(dataset: h5py.Dataset, corner: tuple[int, ...], out: np.ndarray)
     out[tuple(map(slice, values.shape))] = values
 
 
-def _inflated(dataset: h5py.Dataset, corner: tuple[int, ...], size: int, room: np.ndarray) -> bytes | None:
+def _inflated(
+    dataset: h5py.Dataset, corner: tuple[int, ...], size: int, room: np.ndarray
+) -> bytearray | None:
     """None for a chunk that is absent, unfiltered or corrupt: only the library can tell those apart."""
     try:
         skipped, stored = dataset.id.read_direct_chunk(corner, out=room)
-        data = b"" if skipped else deflate.zlib_decompress(stored, size)
+        data = bytearray() if skipped else deflate.zlib_decompress(stored, size)
     except (OSError, RuntimeError, ValueError, deflate.DeflateError):
         return None
     return data if len(data) == size else None
