@@ -5,15 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from affine import Affine
+from rasterio.crs import CRS
 
-if TYPE_CHECKING:
-    from rasterio.crs import CRS
+from .errors import LdtsaError
 
 Tile = tuple[int, int]
+
+
+def crs_named(given: Any) -> CRS:
+    """A CRS as a user gives it. A bare number is an EPSG code, also as text."""
+    try:
+        return CRS.from_user_input(int(given) if str(given).isdigit() else given)
+    except ValueError:
+        raise LdtsaError(
+            f"crs is {given!r}; expected a code such as 'EPSG:3035', WKT or a PROJ string."
+        ) from None
 
 
 class Window(NamedTuple):

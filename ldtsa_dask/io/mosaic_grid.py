@@ -14,7 +14,7 @@ from affine import Affine
 from rasterio.crs import CRS
 
 from ..errors import LdtsaError
-from ..grid import Grid, Window
+from ..grid import Grid, Window, crs_named
 
 Resolution = float | tuple[float, float] | None
 #: A shift, in pixels, that is rounding and no displacement.
@@ -107,12 +107,7 @@ def _chosen_crs(grids: Sequence[Grid], crs: Any) -> CRS | None:
         counts = Counter(grid.crs.wkt for grid in grids if grid.crs)
         commonest = counts.most_common(1)
         return next((grid.crs for grid in grids if grid.crs and grid.crs.wkt == commonest[0][0]), None)
-    try:
-        return CRS.from_user_input(int(crs) if str(crs).isdigit() else crs)
-    except ValueError:
-        raise LdtsaError(
-            f"crs is {crs!r}; expected a code such as 'EPSG:3035', WKT or a PROJ string."
-        ) from None
+    return crs_named(crs)
 
 
 def _pixel_size(resolution: Any) -> tuple[float, float]:

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from rasterio.crs import CRS
-from rasterio.errors import CRSError
 
 from ...errors import LdtsaError, redact
+from ...grid import crs_named
 from ...parallel.lazy import urls_of
 from ...scene.arrays import grid_of
 from ..storage import absolute, file_name
@@ -61,10 +60,7 @@ def open_labels(
         if any(option is not None for option in (column, layer, crs, variable)):
             raise LdtsaError("These labels are already open. Give column=, layer= or crs= with their file.")
         return source
-    try:
-        crs = None if crs is None else CRS.from_user_input(crs)
-    except (CRSError, ValueError) as error:
-        raise LdtsaError(f"Unknown CRS {crs!r}. Give a code such as EPSG:32633, or WKT.") from error
+    crs = None if crs is None else crs_named(crs)
     urls: tuple[str, ...] = ()
     suffix = ""
     if isinstance(source, str | os.PathLike):

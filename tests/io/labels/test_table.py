@@ -44,7 +44,7 @@ def test_rounded_degrees_do_not_silently_win_over_map_coordinates(tmp_path):
     text = "lon,lat,x,y,class\n13.5,52.3,400075,5799955,forêt\n13.6,52.3,401215,5799085,water\n"
     with pytest.raises(LdtsaError, match="rounded"):
         read(tmp_path, text)
-    assert read(tmp_path, text, crs=32633) == EXPECTED
+    assert read(tmp_path, text, crs=32633) == read(tmp_path, text, crs="32633") == EXPECTED
 
 
 @pytest.mark.parametrize(
