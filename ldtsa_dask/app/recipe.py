@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
@@ -10,11 +10,13 @@ from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, Positive
 from ..errors import LdtsaError, redact
 from ..io.storage import absolute
 from ..sampling import MAX_PER_CLASS
-from .settings import Settings, load, require_known
+from .settings import Arguments, Settings, expecting, load, require_known
 
 _Places = Annotated[
     list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v), Field(min_length=1)
 ]
+_Context = Annotated[Literal["auto"] | NonNegativeInt, expecting("auto, 0 for none, or a level from 1")]
+_Chunks = Annotated[PositiveInt | tuple[PositiveInt, PositiveInt], expecting("pixels, or [rows, columns]")]
 _PLACES = ("scene", "labels", "test", "model", "map", "output")
 
 
@@ -41,24 +43,24 @@ class OnScene(Recipe):
     scene: _Places
     output: str
     variable: str | None = None
-    crs: str | int | None = None
+    crs: str | None = None
     resolution: PositiveFloat | None = None
-    chunks: PositiveInt | tuple[PositiveInt, PositiveInt] | None = None
+    chunks: _Chunks | None = None
 
 
 class WithLabels(Recipe):
     labels: str
     column: str | None = None
     layer: str | None = None
-    labels_crs: str | int | None = None
+    labels_crs: str | None = None
     labels_variable: str | None = None
 
 
 class Fit(OnScene, WithLabels):
     job: str = "fit"
-    context: Literal["auto"] | NonNegativeInt = "auto"
+    context: _Context = "auto"
     #: Arguments of `LDTSA`; without them its settings are chosen from the labels.
-    reducer: dict[str, Any] | None = None
+    reducer: Arguments | None = None
     max_per_class: PositiveInt | None = MAX_PER_CLASS
     random_state: NonNegativeInt = 0
 
@@ -72,7 +74,7 @@ class Classify(Fit):
 class Demo(Recipe):
     job: str = "demo"
     output: str = "ldtsa-demo"
-    context: Literal["auto"] | NonNegativeInt = "auto"
+    context: _Context = "auto"
 
 
 class Transform(OnScene):

@@ -5,12 +5,19 @@ from __future__ import annotations
 import difflib
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    WrapValidator,
+    model_validator,
+)
 
 from ..errors import LdtsaError, listing, redact
 
@@ -41,7 +48,49 @@ def require_known(words: Iterable[object], known: Collection[str], what: str) ->
             raise LdtsaError(f"unknown {what} {shown + ':...' * (shown != str(word))!r}. {hint}")
 
 
+def expecting(what: str) -> WrapValidator:
+    """One message for a setting of several forms, in place of one for each form."""
+
+    def check(given: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(given)
+        except ValidationError:
+            raise ValueError(f"expected {what}") from None
+
+    return WrapValidator(check)
+
+
+class _Unquoted(str):
+    """Text that may stand for a number or a truth value."""
+
+
+def _typed(given: Any) -> Any:
+    if isinstance(given, dict):
+        return {str(key): _typed(value) for key, value in given.items()}
+    if isinstance(given, list):
+        return [_typed(value) for value in given]
+    if not isinstance(given, _Unquoted):
+        return given
+    if re.fullmatch(r"[-+]?(?!0\d)(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", given):
+        return int(given) if given.lstrip("+-").isdigit() else float(given)
+    return yaml.SafeLoader.bool_values.get(given.lower(), str(given))
+
+
+#: Arguments that are handed on, so that only their look can tell their type.
+Arguments = Annotated[dict[str, Any], BeforeValidator(_typed)]
+
+
 class _Loader(yaml.SafeLoader):
+    """Leaves values as text, for each setting to read as its own type.
+
+    YAML 1.1 would take 12:00:00 for 43200, 0123 for 83, 1.10 for 1.1 and NO for false, which counts as 0.
+    """
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [(tag, pattern) for tag, pattern in kinds if tag.endswith((":null", ":merge"))]
+        for first, kinds in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
         # PyYAML lets the last of two equal keys win, which hides a mistake.
         seen = set()
@@ -52,12 +101,11 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
-    def construct_decimal(self, node: yaml.ScalarNode) -> int | str:
-        # YAML 1.1 reads the time 12:00:00 as 43200, and the account 0123 as 83.
-        return node.value if re.search(r":|^[-+]?0\d", node.value) else self.construct_yaml_int(node)
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        return (str if node.style else _Unquoted)(self.construct_scalar(node))
 
 
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
+_Loader.add_constructor("tag:yaml.org,2002:str", _Loader.construct_text)
 
 
 def load(path: str | os.PathLike, model_type: type[Model]) -> Model:

@@ -1,5 +1,6 @@
 import pytest
 
+from ldtsa_dask.app import recipe
 from ldtsa_dask.app.settings import Settings, load
 from ldtsa_dask.errors import LdtsaError
 
@@ -19,10 +20,44 @@ def test_files_as_editors_save_them(tmp_path, encoding):
     assert load(tmp_path / "a.yaml", Outer) == Outer(name="水稻", inner=Inner(count=10))
 
 
-@pytest.mark.parametrize("text", ["12:00:00", "0123"])
-def test_times_and_leading_zeros_stay_text(tmp_path, text):
+@pytest.mark.parametrize("text", ["12:00:00", "0123", "2020", "1.10", "1_000", "NO", "true", "2024-06-01"])
+def test_text_stays_as_it_was_typed(tmp_path, text):
     (tmp_path / "a.yaml").write_text(f"name: {text}")
-    assert load(tmp_path / "a.yaml", Outer).name == text
+    name = load(tmp_path / "a.yaml", Outer).name
+    assert name == text and type(name) is str
+
+
+def fit_recipe(tmp_path, line):
+    (tmp_path / "a.yaml").write_text(f"job: fit\nscene: a.tif\nlabels: a.gpkg\noutput: a.npz\n{line}")
+    return recipe.read(str(tmp_path / "a.yaml"))
+
+
+def test_each_setting_reads_its_own_type(tmp_path):
+    job = fit_recipe(tmp_path, "context: 2\nchunks: [8, 9]\nresolution: 3e1\noverwrite: yes\nmax_per_class:")
+    assert (job.context, job.chunks, job.resolution, job.overwrite) == (2, (8, 9), 30, True)
+    assert job.max_per_class is None
+
+
+def test_arguments_are_typed_by_their_look_and_survive_saving(tmp_path):
+    job = fit_recipe(tmp_path, "reducer: {a: 1e-5, b: 4, c: no, d: '4', e: 0123, f: [.5, ratio], g: null}")
+    expected = {"a": 1e-5, "b": 4, "c": False, "d": "4", "e": "0123", "f": [0.5, "ratio"], "g": None}
+    (tmp_path / "b.yaml").write_text(job.resolved())
+    assert repr(job.reducer) == repr(recipe.read(str(tmp_path / "b.yaml")).reducer) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("context: yes", "context: expected auto, 0 for none, or a level from 1.$"),
+        ("context: true", "context: expected auto"),
+        ("chunks: [a]", r"chunks: expected pixels, or \[rows, columns\].$"),
+        ("max_per_class: yes", "max_per_class: .*integer"),
+        ("resolution: on", "resolution: .*number"),
+    ],
+)
+def test_yes_is_no_number(tmp_path, line, message):
+    with pytest.raises(LdtsaError, match=message):
+        fit_recipe(tmp_path, line)
 
 
 @pytest.mark.parametrize(

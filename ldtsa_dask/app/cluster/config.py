@@ -18,7 +18,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    JsonValue,
     PositiveInt,
     SecretStr,
     field_validator,
@@ -26,7 +25,7 @@ from pydantic import (
 )
 
 from ...errors import LdtsaError, redact
-from ..settings import Settings, load, require_known
+from ..settings import Arguments, Settings, load, require_known
 
 
 def _matching(pattern: str, expected: str) -> AfterValidator:
@@ -82,11 +81,6 @@ def _directive(known: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-class _Options(Settings):
-    # An account or a queue may well be a number.
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-
 class Adapt(Settings):
     """Workers follow the load, within these bounds. One is always kept, since planning needs it."""
 
@@ -122,7 +116,7 @@ class Started(Config):
         return self
 
 
-class LocalOptions(_Options):
+class LocalOptions(Settings):
     threads_per_worker: PositiveInt = 1
     memory_limit: Memory | None = None
     local_directory: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
@@ -133,7 +127,7 @@ class Local(Started):
     options: LocalOptions = LocalOptions()
 
 
-class Tls(_Options):
+class Tls(Settings):
     """PEM files. The key may be in the certificate's file."""
 
     ca_file: Path
@@ -141,7 +135,7 @@ class Tls(_Options):
     key: Path | None = None
 
 
-class SchedulerOptions(_Options):
+class SchedulerOptions(Settings):
     address: Address | None = None
     scheduler_file: Path | None = None
     tls: Tls | None = None
@@ -159,7 +153,7 @@ class Scheduler(Config):
     options: SchedulerOptions
 
 
-class JobSchedulerOptions(_Options):
+class JobSchedulerOptions(Settings):
     host: Word | None = None
     port: PositiveInt | None = None
     interface: Word | None = None
@@ -167,7 +161,7 @@ class JobSchedulerOptions(_Options):
     dashboard_address: Annotated[str, _matching(r"[\w.-]*:\d+", "HOST:PORT")] = "127.0.0.1:0"
 
 
-class JobOptions(_Options):
+class JobOptions(Settings):
     cores: PositiveInt
     memory: Memory
     processes: PositiveInt | None = None
@@ -213,15 +207,15 @@ class Pbs(Started):
     options: PbsOptions
 
 
-class GatewayOptions(_Options):
+class GatewayOptions(Settings):
     address: Annotated[str, _matching(r"https?://\S+", "an http:// or https:// URL")] | None = None
-    proxy_address: int | str | None = None
+    proxy_address: int | str | None = Field(default=None, union_mode="left_to_right")  # a port or address
     public_address: str | None = None
     # The library would import any other name.
     auth: Literal["basic", "jupyterhub", "kerberos"] | None = None
     username: str | None = None
     password: SecretStr | None = None
-    cluster_options: dict[str, JsonValue] = Field(default_factory=dict)
+    cluster_options: Arguments = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _password_is_basic(self) -> Self:
@@ -234,14 +228,14 @@ class Gateway(Started):
     options: GatewayOptions = GatewayOptions()
 
 
-class Resources(_Options):
+class Resources(Settings):
     """For each pod, both asked for and not to be exceeded."""
 
     cpu: PositiveInt = 1
     memory: Annotated[str, _matching(r"\d+(\.\d+)?[MGT]i?", "a Kubernetes size, such as 4Gi")] = "4Gi"
 
 
-class KubernetesOptions(_Options):
+class KubernetesOptions(Settings):
     image: Word
     name: Annotated[str, _matching(r"[a-z]([a-z\d-]{0,28}[a-z\d])?", "up to 30 of a-z, 0-9 and -")] = "ldtsa"
     namespace: Word | None = None
