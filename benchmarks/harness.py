@@ -14,6 +14,9 @@ from distributed import Client, LocalCluster
 
 import ldtsa_dask as ld
 
+#: Starting a Dask cluster changes this process's environment, malloc's settings included.
+_ENVIRONMENT = dict(os.environ)
+
 
 @contextmanager
 def workers(count=2, **options):
@@ -61,7 +64,7 @@ def classify(model, path, output):
 def command(*words):
     """Run `ldtsa`, from starting Python to closing its cluster."""
     program = shutil.which("ldtsa", path=os.path.dirname(sys.executable))
-    subprocess.run([program, *map(str, words)], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([program, *map(str, words)], check=True, stdout=subprocess.DEVNULL, env=_ENVIRONMENT)
 
 
 def peak_bytes():
