@@ -34,13 +34,13 @@ class Assembly:
 
     def decode(self, index: Index, into: Callable[[np.ndarray], object]) -> None:
         """Have `into` fill a contiguous chunk: in place, where the window's layout allows."""
-        target, _ = self._place(index)
+        target, part = self._place(index)
         if target.shape == self.chunks and target.flags.c_contiguous:
             into(target)
         else:
             scratch = buffers.empty(self.chunks, target.dtype)
             into(scratch)
-            self.put(index, scratch)
+            target[...] = scratch[part]
 
     def _place(self, index: Index) -> tuple[np.ndarray, Key]:
         """Where a chunk goes, and which part of it."""
