@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
@@ -60,7 +60,7 @@ class Fit(OnScene, WithLabels):
     job: str = "fit"
     context: _Context = "auto"
     #: Arguments of `LDTSA`; without them its settings are chosen from the labels.
-    reducer: Arguments | None = None
+    reducer: Arguments[Any] | None = None
     max_per_class: PositiveInt | None = MAX_PER_CLASS
     random_state: NonNegativeInt = 0
 

@@ -22,6 +22,7 @@ from pydantic import (
 from ..errors import LdtsaError, listing, redact
 
 Model = TypeVar("Model", bound=BaseModel)
+Value = TypeVar("Value")
 
 
 class Settings(BaseModel):
@@ -77,7 +78,7 @@ def _typed(given: Any) -> Any:
 
 
 #: Arguments that are handed on, so that only their look can tell their type.
-Arguments = Annotated[dict[str, Any], BeforeValidator(_typed)]
+Arguments = Annotated[dict[str, Value], BeforeValidator(_typed)]
 
 
 class _Loader(yaml.SafeLoader):

@@ -1,6 +1,7 @@
 import pytest
 
 from ldtsa_dask.app import recipe
+from ldtsa_dask.app.cluster import config
 from ldtsa_dask.app.settings import Settings, load
 from ldtsa_dask.errors import LdtsaError
 
@@ -86,3 +87,12 @@ def test_mistakes_are_named_in_one_line_without_values(tmp_path, text, message):
         load(tmp_path / "a.yaml", Outer)
     said = str(caught.value)
     assert message in said and "hunter2" not in said and "\n" not in said
+
+
+def test_a_gateway_is_handed_only_json(tmp_path):
+    path, start = tmp_path / "a.yaml", "kind: gateway\nworkers: 1\noptions:\n  cluster_options: "
+    path.write_text(start + "{memory: 4, tag: '4'}")
+    assert config.read(str(path)).options.cluster_options == {"memory": 4, "tag": "4"}
+    path.write_text(start + "{key: !!binary aGk=}")
+    with pytest.raises(LdtsaError, match="cluster_options.*JSON"):
+        config.read(str(path))

@@ -18,6 +18,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    JsonValue,
     PositiveInt,
     SecretStr,
     field_validator,
@@ -215,7 +216,7 @@ class GatewayOptions(Settings):
     auth: Literal["basic", "jupyterhub", "kerberos"] | None = None
     username: str | None = None
     password: SecretStr | None = None
-    cluster_options: Arguments = Field(default_factory=dict)
+    cluster_options: Arguments[JsonValue] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _password_is_basic(self) -> Self:
