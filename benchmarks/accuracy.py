@@ -20,7 +20,7 @@ from sklearn.svm import SVC
 
 import ldtsa_dask as ld
 from benchmarks import labelled
-from ldtsa_dask.core.threads import single_threaded
+from ldtsa_dask.kernels.threads import single_threaded
 from ldtsa_dask.validation import estimate
 
 OURS, PER_PIXEL = "ldtsa-dask", "ldtsa-dask, context=0"

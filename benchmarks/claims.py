@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from benchmarks import labelled
 from ldtsa_dask import LDTSA
-from ldtsa_dask.core.threads import single_threaded
+from ldtsa_dask.kernels.threads import single_threaded
 
 FIGURES = Path(__file__).parents[1] / "docs" / "figures"
 DRAWS, TESTED = 5, 3000

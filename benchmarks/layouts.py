@@ -16,8 +16,8 @@ from affine import Affine
 from zarr.codecs import BloscCodec
 
 from benchmarks import cubes
-from ldtsa_dask.grid import Grid, Tiling
 from ldtsa_dask.scene.arrays import on_grid
+from ldtsa_dask.scene.grid import Grid, Tiling
 
 SIDE = 512
 #: With 200 bands of int16, this is the 2 GB cube.

@@ -17,9 +17,9 @@ import ldtsa_dask as ld
 from benchmarks import cubes, harness, layouts
 from benchmarks.harness import classify
 from benchmarks.layouts import SHAPE
-from ldtsa_dask.grid import Grid, Tiling
 from ldtsa_dask.parallel.progress import watcher
 from ldtsa_dask.scene.arrays import on_grid
+from ldtsa_dask.scene.grid import Grid, Tiling
 
 SIDE = layouts.SIDE
 

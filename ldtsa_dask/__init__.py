@@ -7,15 +7,15 @@ from .version import __version__ as __version__
 
 # Names load on first use, so that `ldtsa --help` and each worker import only what they need.
 _HOMES = {
-    "LDTSA": "estimator",
+    "LDTSA": "ldtsa.estimator",
     "LdtsaError": "errors",
     "SceneClassifier": "classifier",
     "assess": "accuracy",
-    "open_labels": "io.labels",
+    "open_labels": "labels",
     "open_scene": "io.scenes",
-    "sample": "sampling",
-    "split_labels": "sampling",
-    "write": "io.output",
+    "sample": "labels.sampling",
+    "split_labels": "labels.sampling",
+    "write": "io.outputs.output",
 }
 __all__ = [
     "LDTSA",
@@ -35,11 +35,11 @@ if TYPE_CHECKING:
     from .accuracy import assess
     from .classifier import SceneClassifier
     from .errors import LdtsaError
-    from .estimator import LDTSA
-    from .io.labels import open_labels
-    from .io.output import write
+    from .io.outputs.output import write
     from .io.scenes import open_scene
-    from .sampling import sample, split_labels
+    from .labels import open_labels
+    from .labels.sampling import sample, split_labels
+    from .ldtsa.estimator import LDTSA
 else:
 
     def __getattr__(name: str) -> object:

@@ -14,25 +14,25 @@ from dask.base import tokenize
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .core.bands import Bands
-from .core.legend import Legend
-from .core.mapper import OUTPUTS, Mapper, scratch_bytes
-from .core.neighbourhoods import GUIDE_CHANNELS, LEVELS
-from .core.tuning import RECIPES, Evidence
 from .errors import LdtsaError, listing
-from .estimator import LDTSA
-from .io import model_file
-from .io.labels import open_labels
+from .io.model_input import for_model
+from .io.outputs import model_file
+from .io.outputs.targets import require_apart, require_free_file
 from .io.scenes import open_scene
 from .io.storage import absolute
-from .io.targets import require_apart, require_free_file
+from .labels import open_labels
+from .labels.sampling import MAX_PER_CLASS, Samples, Summary, encode_training, sample
+from .ldtsa.estimator import LDTSA
+from .learning.neighbourhoods import GUIDE_CHANNELS, LEVELS
+from .learning.selection import RECIPES, Evidence
+from .learning.training import COMPONENTS, levels_of, train
+from .model.mapper import OUTPUTS, Mapper, scratch_bytes
 from .parallel.apply import Application, Product
 from .parallel.lazy import lazy_array, raster_of, urls_of
 from .parallel.writing import Plan, TileWork
-from .sampling import MAX_PER_CLASS, Samples, Summary, encode_training, sample
 from .scene.arrays import bands_of, grid_of, legend_attrs, on_grid, with_coords_of
-from .scene.matching import match_bands
-from .training import COMPONENTS, levels_of, train
+from .scene.bands import Bands
+from .scene.legend import Legend
 
 
 class SceneClassifier(BaseEstimator):
@@ -159,13 +159,8 @@ class SceneClassifier(BaseEstimator):
         check_is_fitted(self, "model_")
         if unknown := [name for name in outputs if name not in OUTPUTS]:
             raise LdtsaError(f"There is no output {listing(unknown)}; expected a list of {listing(OUTPUTS)}.")
-        scene = open_scene(scene)
+        scene, positions = for_model(open_scene(scene), self.model_)
         bands, grid = bands_of(scene), grid_of(scene)
-        positions = match_bands(self.bands_, bands, self.model_.band_index)
-        if bad := [bands.describe(n) for n in positions if not bands.good[n]]:
-            raise LdtsaError(
-                f"The model needs band {listing(bad)}, which this scene flags as bad. Fit again without it."
-            )
         mapper = Mapper(self.model_, bands, positions)
         token = tokenize(self.fingerprint_, vars(bands), positions)
         application = Application(raster_of(scene), mapper, token, (*urls_of(scene), *self._inputs))

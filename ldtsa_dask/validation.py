@@ -11,14 +11,14 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from .accuracy import Assessment
 from .classifier import SceneClassifier
-from .core.threads import single_threaded
-from .core.tuning import nested
 from .errors import listing
 from .io.scenes import open_scene
+from .kernels.threads import single_threaded
+from .labels.sampling import Samples
+from .learning.selection import nested
+from .learning.survey import Survey
+from .learning.training import learner_of, levels_of
 from .parallel.gather import each
-from .sampling import Samples
-from .survey import Survey
-from .training import learner_of, levels_of
 
 
 def estimate(model: SceneClassifier, scene: xr.DataArray, samples: Samples) -> dict[str, Assessment]:

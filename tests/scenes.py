@@ -7,10 +7,10 @@ import numpy as np
 from affine import Affine
 from rasterio.crs import CRS
 
-from ldtsa_dask.core.bands import Bands
-from ldtsa_dask.grid import Grid
 from ldtsa_dask.parallel.lazy import lazy_scene
 from ldtsa_dask.scene.arrays import bands_of, grid_of, on_grid, scene_array
+from ldtsa_dask.scene.bands import Bands
+from ldtsa_dask.scene.grid import Grid
 from ldtsa_dask.scene.source import Source
 
 UTM = CRS.from_epsg(32633)

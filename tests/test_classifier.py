@@ -8,7 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.svm import LinearSVC
 
 import ldtsa_dask as ld
-from ldtsa_dask.core.mapper import Mapper
+from ldtsa_dask.model.mapper import Mapper
 from ldtsa_dask.parallel import graph
 from tests.scenes import counted, fields, scattered
 

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import ldtsa_dask as ld
-from ldtsa_dask.io import model_file, store
+from ldtsa_dask.io.outputs import model_file, store
 from ldtsa_dask.io.scenes import open_layer
 from ldtsa_dask.scene.arrays import bands_of, legend_of
 from tests.scenes import ORIGIN, UTM

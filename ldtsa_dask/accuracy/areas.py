@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from pyproj import CRS, Transformer
 
-from ..grid import Grid, Window
+from ..scene.grid import Grid, Window
 
 #: Within this of the true area, as in UTM and national grids, a pixel counts at its nominal size.
 _TOLERANCE = 0.005

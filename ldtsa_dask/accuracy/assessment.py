@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..core import metrics
-from ..core.legend import Legend
 from ..errors import LdtsaError
+from ..scene.legend import Legend
+from . import metrics
 
 #: A larger confusion matrix does not fit a terminal.
 _MOST_PRINTED = 20

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from ..core import metrics
-from ..core.legend import Legend
 from ..errors import LdtsaError, listing
-from ..grid import Grid
-from ..io.labels import Labels, open_labels
-from ..io.labels.classes import name_key
-from ..io.labels.layers import Layer, LayerLike, as_layer
-from ..io.labels.pixels import Quota
+from ..labels import Labels, open_labels
+from ..labels.classes import name_key
+from ..labels.layers import Layer, LayerLike, as_layer
+from ..labels.pixels import Quota
+from ..labels.sampling import Samples
+from ..labels.sampling.draw import no_overlap
+from ..labels.sampling.positions import Positions, decode_training
 from ..parallel.gather import each_tile
-from ..sampling import Samples
-from ..sampling.draw import no_overlap
-from ..sampling.positions import Positions, decode_training
 from ..scene.arrays import grid_of
+from ..scene.grid import Grid
+from ..scene.legend import Legend
+from . import metrics
 from .areas import PixelArea
 from .assessment import Assessment
 from .counting import Counts, TileCounter

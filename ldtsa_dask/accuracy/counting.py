@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..grid import Grid, Window
-from ..io.labels.pixels import Pixels, check_class_count, whole_numbers
-from ..io.labels.placement import centres_in
-from ..io.labels.raster import has_class
-from ..sampling.positions import Positions
+from ..labels.pixels import Pixels, check_class_count, whole_numbers
+from ..labels.placement import centres_in
+from ..labels.raster import has_class
+from ..labels.sampling.positions import Positions
+from ..scene.grid import Grid, Window
 from .areas import PixelArea
 
 

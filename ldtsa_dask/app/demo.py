@@ -7,12 +7,12 @@ from contextlib import suppress
 import numpy as np
 import xarray as xr
 
-from ..core.bands import Bands
-from ..core.legend import Legend
 from ..errors import LdtsaError
-from ..grid import Grid
-from ..io.output import write
+from ..io.outputs.output import write
 from ..scene.arrays import legend_attrs, on_grid, scene_array
+from ..scene.bands import Bands
+from ..scene.grid import Grid
+from ..scene.legend import Legend
 
 CREDIT = (
     "Indian Pines: AVIRIS data and ground reference by Baumgardner, Biehl and Landgrebe (2015), "

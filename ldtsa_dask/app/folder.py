@@ -5,9 +5,9 @@ from __future__ import annotations
 from contextlib import suppress
 
 from ..errors import LdtsaError, listing, redact
-from ..io import store
+from ..io.outputs import store
+from ..io.outputs.targets import exists_error, require_apart, require_free_file, write_text
 from ..io.storage import absolute, locate
-from ..io.targets import exists_error, require_apart, require_free_file, write_text
 
 RECIPE, MODEL, RESULT, MAP, PAGE, REPORT = (
     "recipe.yaml",

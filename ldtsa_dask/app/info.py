@@ -8,12 +8,12 @@ import numpy as np
 import xarray as xr
 from dask.utils import format_bytes
 
-from ..core.mapper import OUTPUTS
 from ..errors import listing
-from ..io import store
-from ..io.model_file import is_model
+from ..io.outputs import store
+from ..io.outputs.model_file import is_model
 from ..io.scenes import open_layer, open_scene
 from ..io.storage import absolute, exists, file_name
+from ..model.mapper import OUTPUTS
 from ..parallel.lazy import raster_of, urls_of
 from ..scene.arrays import bands_of, grid_of, legend_of
 from . import folder

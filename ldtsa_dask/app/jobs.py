@@ -14,17 +14,17 @@ from ..accuracy import Assessment, assess, class_areas
 from ..accuracy.compare import require_match
 from ..classifier import SceneClassifier
 from ..errors import LdtsaError, listing, redact
-from ..estimator import LDTSA
-from ..io import cog, store
-from ..io.labels import Labels, open_labels
-from ..io.labels.raster import RasterLabels
-from ..io.output import is_tiff, write
+from ..io.outputs import cog, store
+from ..io.outputs.output import is_tiff, write
+from ..io.outputs.targets import require_apart, require_free_file, require_visible, write_text
 from ..io.scenes import open_layer, open_scene
 from ..io.storage import absolute, signature, token
-from ..io.targets import require_apart, require_free_file, require_visible, write_text
+from ..labels import Labels, open_labels
+from ..labels.raster import RasterLabels
+from ..labels.sampling import require_overlap, sample
+from ..ldtsa.estimator import LDTSA
 from ..parallel.lazy import raster_of, urls_of
 from ..parallel.writing import Plan, TileWork
-from ..sampling import require_overlap, sample
 from ..scene.arrays import grid_of
 from ..validation import estimate
 from ..version import __version__

@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, Positive
 
 from ..errors import LdtsaError, redact
 from ..io.storage import absolute
-from ..sampling import MAX_PER_CLASS
+from ..labels.sampling import MAX_PER_CLASS
 from .settings import Arguments, Settings, expecting, load, require_known
 
 _Places = Annotated[

@@ -13,12 +13,12 @@ import xarray as xr
 from PIL import Image
 
 from .. import __version__
-from ..core.legend import Legend
-from ..grid import Grid, Window
+from ..labels.sampling import Summary
 from ..plot import pictures
 from ..plot.overview import SIDE, is_affordable
-from ..sampling import Summary
 from ..scene.arrays import grid_of
+from ..scene.grid import Grid, Window
+from ..scene.legend import Legend
 
 if TYPE_CHECKING:
     from ..classifier import SceneClassifier

@@ -16,7 +16,7 @@ from ..scene.arrays import on_grid
 from ..scene.axes import Variables
 from ..scene.conform import as_scene
 from . import storage
-from .collection import open_files
+from .mosaic.collection import open_files
 from .readers.detect import open_source
 
 Path = str | os.PathLike[str]

@@ -18,9 +18,9 @@ from dask.base import tokenize
 from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 
-from ..core import health
-from ..core.mapper import CLASS_OUTPUTS, Mapper
-from ..grid import Tile, Window
+from ..model import health
+from ..model.mapper import CLASS_OUTPUTS, Mapper
+from ..scene.grid import Tile, Window
 from .graph import Graph, Node, Shared
 from .rasters import Raster, assemble, cut
 
@@ -122,7 +122,7 @@ class _Stacks:
 def _first(
     wanted: tuple[str, ...], tile: Tile, mapper: Mapper, block: np.ndarray, sink: Outlet | None = None
 ) -> dict[str, Any]:
-    results = mapper.first(block, wanted)
+    results = mapper.per_pixel(block, wanted)
     if sink is not None:
         sink(tile, {name: results.pop(name) for name in wanted if name in results})
     return results
@@ -144,7 +144,7 @@ def _second(
     mapper: Mapper,
     *parts: np.ndarray,
 ) -> dict[str, np.ndarray]:
-    return mapper.second(assemble((len(parts[0]), *shape), places, parts), inner, wanted)
+    return mapper.with_context(assemble((len(parts[0]), *shape), places, parts), inner, wanted)
 
 
 def _from_pieces(

@@ -10,8 +10,8 @@ import numpy as np
 import xarray as xr
 from dask.task_spec import DataNode, Task
 
-from ..core.regions import members
-from ..grid import Tile, Window
+from ..kernels.regions import members
+from ..scene.grid import Tile, Window
 from .graph import Graph, Node, Shared, stream
 from .lazy import raster_of
 from .progress import tracked

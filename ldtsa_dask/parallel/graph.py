@@ -21,7 +21,7 @@ from dask.system import CPU_COUNT
 from dask.task_spec import Alias, DataNode, Task, TaskRef
 from dask.typing import Key
 
-from ..core.threads import single_threaded
+from ..kernels.threads import single_threaded
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -2,7 +2,7 @@
 
 import math
 
-from ..grid import Tiling
+from ..scene.grid import Tiling
 
 #: Stored bytes in a tile: large enough to hide the scheduler's cost, small enough for a 1 GB worker.
 TILE_BYTES = 128 << 20

@@ -16,9 +16,9 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 
-from ..core import buffers
-from ..core.threads import single_threaded
-from ..grid import Tile, Tiling, Window
+from ..kernels import buffers
+from ..kernels.threads import single_threaded
+from ..scene.grid import Tile, Tiling, Window
 from ..scene.source import Source
 from . import plan
 from .graph import Graph, Node, Shared

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from dask.task_spec import DataNode, Task
 
-from ..grid import Tile, Tiling, Window
+from ..scene.grid import Tile, Tiling, Window
 from .graph import Graph, Node, Shared, stream
 from .lazy import lazy_array, raster_of, rasters_of
 from .progress import tracked

@@ -13,9 +13,9 @@ import numpy as np
 from dask.task_spec import Task
 from dask.utils import format_bytes
 
-from ..core import health
 from ..errors import LdtsaError
-from ..grid import Tile
+from ..model import health
+from ..scene.grid import Tile
 from .apply import Application, Product
 from .graph import Graph, Node, Shared, active_client, stream
 from .progress import tracked

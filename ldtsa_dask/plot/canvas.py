@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core.legend import Legend
+from ..scene.legend import Legend
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

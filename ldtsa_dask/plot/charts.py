@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from ..accuracy import Assessment
     from ..classifier import SceneClassifier
-    from ..sampling import Samples
+    from ..labels.sampling import Samples
 
 _MOST_POINTS, _MOST_SHADED, _MOST_COUNTS_WRITTEN, _MOST_TICKS = 20_000, 8, 20, 40
 _SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}

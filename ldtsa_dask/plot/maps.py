@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import xarray as xr
 
 from ..errors import LdtsaError, listing
-from ..io.labels.layers import as_layer
 from ..io.scenes import open_layer, open_scene
+from ..labels.layers import as_layer
 from ..scene.arrays import grid_of, legend_attrs
 from . import canvas, pictures
 

@@ -12,13 +12,13 @@ import numpy as np
 import xarray as xr
 from affine import Affine
 
-from ..grid import Grid, Tile, Window
 from ..parallel import plan
 from ..parallel.apply import Product
 from ..parallel.gather import each_tile
 from ..parallel.lazy import lazy_array, raster_of
 from ..parallel.rasters import InMemory, Raster, Stored
 from ..scene.arrays import grid_of
+from ..scene.grid import Grid, Tile, Window
 
 #: Pixels along a picture's longer side, and the most that one picture reads.
 SIDE, MOST_READS, MOST_BYTES = 1000, 1024, 1 << 30

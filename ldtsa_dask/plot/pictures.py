@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from ..core.bands import Bands
-from ..core.legend import Legend
 from ..errors import LdtsaError, listing
-from ..grid import Window
 from ..scene.arrays import bands_of, legend_of
+from ..scene.bands import Bands
+from ..scene.grid import Window
+from ..scene.legend import Legend
 from .overview import Overview, overview
 
 TRUE_COLOUR = (640, 550, 470)

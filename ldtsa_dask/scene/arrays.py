@@ -10,10 +10,10 @@ import rioxarray  # noqa: F401  (registers the .rio accessor)
 import xarray as xr
 from affine import Affine
 
-from ..core.bands import Bands
-from ..core.legend import Legend
-from ..grid import Grid
+from .bands import Bands
 from .georeference import crs_of, transform_of
+from .grid import Grid
+from .legend import Legend
 from .spectral import PER_BAND, bands_of, storable
 
 __all__ = ["bands_of", "grid_of", "legend_attrs", "legend_of", "on_grid", "scene_array", "with_coords_of"]

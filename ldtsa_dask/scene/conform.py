@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core.bands import Bands
 from ..errors import LdtsaError
 from .arrays import grid_of, scene_array, with_coords_of
 from .axes import Axes, Variables, axes_of, choose
+from .bands import Bands
 from .georeference import PLACING
 from .spectral import DESCRIBING, WAVELENGTH, bands_of, fills_of, storable
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.bands import Bands
 from ..errors import LdtsaError, listing
+from .bands import Bands
 
 #: Wavelengths this close, in nm, are one band; a list rounded to whole nanometres still matches.
 TOLERANCE = 0.51

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.bands import Bands
-from ..grid import Grid, Window
+from .bands import Bands
+from .grid import Grid, Window
 
 
 @dataclass(kw_only=True, eq=False)
@@ -23,6 +23,8 @@ class Source:
     urls : every file or store that it reads, absolute.
     token : differs whenever the pixels may differ: other files, other options, a file rewritten.
     attrs : further attributes for the scene's DataArray, such as a class map's legend.
+    time : when it was acquired, if that is known.
+    quality : the product's own flags, as one band on the same grid whose non-zero pixels are left out.
     """
 
     grid: Grid
@@ -33,6 +35,13 @@ class Source:
     urls: tuple[str, ...]
     token: str
     attrs: dict[str, Any] = field(default_factory=dict)
+    time: np.datetime64 | None = None
+    quality: Source | None = None
+
+    @property
+    def remote(self) -> bool:
+        """Whether reads wait for a network, so that several at once finish sooner."""
+        return any("://" in url for url in self.urls)
 
     def read(self, window: Window, bands: slice = slice(None)) -> np.ndarray:
         """Stored values as (band, y, x), in whatever memory order storage has. Safe from any thread.

@@ -10,8 +10,8 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..core.bands import Bands
 from ..errors import LdtsaError
+from .bands import Bands
 from .georeference import from_stackstac
 
 #: The band coordinate that stands in for a CF attribute where bands differ.

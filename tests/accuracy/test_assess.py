@@ -12,10 +12,10 @@ from sklearn import metrics
 
 from ldtsa_dask import LdtsaError, assess, open_scene, sample, split_labels
 from ldtsa_dask.accuracy import Assessment, class_areas
-from ldtsa_dask.core.legend import Legend
-from ldtsa_dask.grid import Grid
-from ldtsa_dask.sampling import encode_training
+from ldtsa_dask.labels.sampling import encode_training
 from ldtsa_dask.scene.arrays import grid_of, legend_attrs, on_grid
+from ldtsa_dask.scene.grid import Grid
+from ldtsa_dask.scene.legend import Legend
 from tests.labelling import box, features, point
 from tests.scenes import ORIGIN, UTM, fields, scattered
 

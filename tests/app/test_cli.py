@@ -10,7 +10,7 @@ import xarray as xr
 
 import ldtsa_dask as ld
 from ldtsa_dask.app import jobs
-from ldtsa_dask.io import store
+from ldtsa_dask.io.outputs import store
 from ldtsa_dask.io.scenes import open_layer
 from tests.commands import ldtsa, write_job
 from tests.s3 import KEY, SECRET, bucket, s3_environment, upload  # noqa: F401

@@ -12,7 +12,7 @@ import pytest
 import xarray as xr
 
 import ldtsa_dask as ld
-from ldtsa_dask.io import store
+from ldtsa_dask.io.outputs import store
 from tests.commands import LDTSA, ldtsa
 from tests.scenes import fields, scattered
 

@@ -16,10 +16,10 @@ from ldtsa_dask.accuracy import Assessment, class_areas
 from ldtsa_dask.app import report as page_module
 from ldtsa_dask.app.info import scene_facts
 from ldtsa_dask.app.report import render_report
-from ldtsa_dask.core.legend import Legend
 from ldtsa_dask.plot import overview
 from ldtsa_dask.plot.pictures import channels_of
 from ldtsa_dask.scene.arrays import legend_attrs
+from ldtsa_dask.scene.legend import Legend
 from tests.scenes import fields, scattered
 
 NAMES = ["<b>", "=1+1", "$x$", "_x", "水稻", '"><img src=x>{{ 1 }}']

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from ldtsa_dask.core.bands import Bands
-from ldtsa_dask.grid import Grid
 from ldtsa_dask.parallel import graph, plan
 from ldtsa_dask.parallel.gather import each, each_tile, gather, values_at
 from ldtsa_dask.scene.arrays import scene_array
+from ldtsa_dask.scene.bands import Bands
+from ldtsa_dask.scene.grid import Grid
 from tests.scenes import counted
 
 CUBE = np.random.default_rng(0).integers(0, 1000, (5, 90, 110)).astype("int16")

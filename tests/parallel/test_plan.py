@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ldtsa_dask as ld
-from ldtsa_dask.grid import Grid, Tiling
 from ldtsa_dask.parallel.plan import tiling_for
 from ldtsa_dask.parallel.progress import watcher
 from ldtsa_dask.scene.arrays import on_grid
+from ldtsa_dask.scene.grid import Grid, Tiling
 from tests.scenes import ORIGIN, UTM, fields, scattered
 
 SIZES = st.tuples(st.integers(1, 3000), st.integers(1, 3000))

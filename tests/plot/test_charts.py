@@ -5,8 +5,8 @@ from sklearn.decomposition import PCA, KernelPCA
 
 import ldtsa_dask as ld
 from ldtsa_dask.accuracy import Assessment
-from ldtsa_dask.core.legend import Legend
 from ldtsa_dask.scene.arrays import legend_attrs
+from ldtsa_dask.scene.legend import Legend
 from tests.plot.test_maps import NAMES
 from tests.scenes import fields, scattered
 

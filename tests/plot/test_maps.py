@@ -8,12 +8,12 @@ from affine import Affine
 from matplotlib.colors import to_hex
 
 import ldtsa_dask as ld
-from ldtsa_dask.core.bands import Bands
-from ldtsa_dask.core.legend import Legend
-from ldtsa_dask.grid import Grid, Window
 from ldtsa_dask.parallel.lazy import lazy_scene
 from ldtsa_dask.plot import overview
 from ldtsa_dask.scene.arrays import grid_of, legend_attrs, on_grid, scene_array
+from ldtsa_dask.scene.bands import Bands
+from ldtsa_dask.scene.grid import Grid, Window
+from ldtsa_dask.scene.legend import Legend
 from ldtsa_dask.scene.source import Source
 from tests.scenes import ORIGIN, UTM, fields
 

@@ -11,12 +11,12 @@ from affine import Affine
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ldtsa_dask.core.bands import Bands
 from ldtsa_dask.errors import LdtsaError
-from ldtsa_dask.grid import Grid
 from ldtsa_dask.io.scenes import open_scene
 from ldtsa_dask.scene.arrays import bands_of, grid_of, scene_array
+from ldtsa_dask.scene.bands import Bands
 from ldtsa_dask.scene.conform import as_scene
+from ldtsa_dask.scene.grid import Grid
 from tests.files import cube, envi, geotiff, physical
 from tests.scenes import ORIGIN, UTM
 

@@ -5,7 +5,14 @@ import gc
 import os
 from importlib import import_module
 
-_MODULES = (".app.cluster.local", ".io.output", ".io.scenes", ".parallel.apply", ".sampling", ".training")
+_MODULES = (
+    ".app.cluster.local",
+    ".io.outputs.output",
+    ".io.scenes",
+    ".parallel.apply",
+    ".learning.training",
+    ".labels.sampling",
+)
 
 gc.disable()
 try:

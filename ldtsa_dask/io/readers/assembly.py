@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core import buffers
+from ...kernels import buffers
 from .container import Key
 
 Index = tuple[int, ...]

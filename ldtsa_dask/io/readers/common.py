@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...core import buffers
-from ...core.bands import Bands
-from ...grid import Grid, Window
+from ...kernels import buffers
 from ...parallel import plan
+from ...scene.bands import Bands
+from ...scene.grid import Grid, Window
 from ...scene.source import Source
 from .. import storage
 

@@ -9,9 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 import xarray as xr
 
-from ...core import buffers
 from ...errors import LdtsaError, listing
-from ...grid import Window
+from ...kernels import buffers
 from ...scene.arrays import grid_of
 from ...scene.axes import Variables, axes_of, choose
 from ...scene.conform import (
@@ -23,6 +22,7 @@ from ...scene.conform import (
     working_dtype,
 )
 from ...scene.georeference import PLACING
+from ...scene.grid import Window
 from ...scene.source import Source
 from ...scene.spectral import WAVELENGTH
 from .. import storage

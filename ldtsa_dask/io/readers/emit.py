@@ -8,8 +8,8 @@ import numpy as np
 from affine import Affine
 from rasterio.crs import CRS
 
-from ...grid import Grid, Window
 from ...scene.axes import Variables
+from ...scene.grid import Grid, Window
 from ...scene.source import Source
 from .common import fill_in, resampled, with_fill
 from .container import Container, outline

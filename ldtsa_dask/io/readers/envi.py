@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 import rasterio
 
-from ...core.bands import Bands
-from ...core.legend import Legend
 from ...errors import LdtsaError, listing
-from ...grid import Grid
 from ...scene.arrays import legend_attrs
 from ...scene.axes import Variables
+from ...scene.bands import Bands
 from ...scene.conform import working_dtype
+from ...scene.grid import Grid
+from ...scene.legend import Legend
 from ...scene.source import Source
 from ...scene.spectral import nanometres, real_names, storable
 from .. import storage

@@ -14,14 +14,14 @@ import rasterio
 import rasterio.shutil
 from rasterio.enums import ColorInterp, Interleaving, MaskFlags
 
-from ...core import buffers
-from ...core.bands import Bands
-from ...core.legend import Legend
 from ...errors import LdtsaError, listing
-from ...grid import Grid, Window
+from ...kernels import buffers
 from ...scene.arrays import legend_attrs
 from ...scene.axes import Variables
+from ...scene.bands import Bands
 from ...scene.conform import working_dtype
+from ...scene.grid import Grid, Window
+from ...scene.legend import Legend
 from ...scene.source import Source
 from ...scene.spectral import nanometres, real_names, storable
 from .. import storage

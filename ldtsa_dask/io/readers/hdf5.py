@@ -12,8 +12,8 @@ import numpy as np
 import xarray as xr
 from rasterio.crs import CRS
 
-from ...core import buffers
 from ...errors import LdtsaError
+from ...kernels import buffers
 from ...scene.axes import Variables, choose
 from ...scene.source import Source
 from .. import storage

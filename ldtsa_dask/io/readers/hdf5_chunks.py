@@ -13,7 +13,7 @@ import h5py
 import numcodecs
 import numpy as np
 
-from ...core import buffers
+from ...kernels import buffers
 from .assembly import Assembly
 from .container import Key
 

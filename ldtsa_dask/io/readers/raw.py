@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core import buffers
 from ...errors import LdtsaError
+from ...kernels import buffers
 from ...parallel import plan
 from .. import storage
 from .container import Key

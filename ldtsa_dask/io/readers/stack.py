@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core import buffers
-from ...grid import Window
+from ...kernels import buffers
 from ...scene.conform import stacked_bands
+from ...scene.grid import Window
 from ...scene.source import Source
 from .. import storage
 

@@ -8,7 +8,7 @@ import pytest
 import rasterio
 
 from ldtsa_dask.app.cluster import connect
-from ldtsa_dask.io import store
+from ldtsa_dask.io.outputs import store
 from ldtsa_dask.io.scenes import open_layer
 from tests.app.cluster import servers
 from tests.app.cluster.servers import LDTSA, PASSWORD, eventually, slurm_config, write_config

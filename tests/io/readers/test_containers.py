@@ -8,9 +8,9 @@ import xarray as xr
 from affine import Affine
 
 from ldtsa_dask.errors import LdtsaError, ReadError
-from ldtsa_dask.grid import Grid
 from ldtsa_dask.io.scenes import open_layer, open_scene
 from ldtsa_dask.scene.arrays import bands_of, grid_of
+from ldtsa_dask.scene.grid import Grid
 from tests.files import cube, emit, neon, physical
 from tests.scenes import ORIGIN, UTM, fields
 

@@ -5,10 +5,10 @@ import pytest
 import rasterio
 
 from ldtsa_dask.errors import LdtsaError, ReadError
-from ldtsa_dask.grid import Grid, Window
 from ldtsa_dask.io.readers.detect import open_source
 from ldtsa_dask.io.scenes import open_layer, open_scene
 from ldtsa_dask.scene.arrays import bands_of, grid_of, legend_of
+from ldtsa_dask.scene.grid import Grid, Window
 from tests.files import cube, envi, geotiff
 from tests.scenes import ORIGIN, UTM
 

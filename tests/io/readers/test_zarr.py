@@ -9,11 +9,11 @@ import zarr
 from zarr.codecs import BloscCodec, BytesCodec, GzipCodec, TransposeCodec
 
 from ldtsa_dask.errors import LdtsaError, ReadError
-from ldtsa_dask.grid import Window
 from ldtsa_dask.io.readers.detect import open_source
 from ldtsa_dask.io.readers.zarr_chunks import DirectArray
 from ldtsa_dask.io.scenes import open_layer, open_scene
 from ldtsa_dask.scene.arrays import bands_of, grid_of, legend_of
+from ldtsa_dask.scene.grid import Window
 from tests.files import cube, physical
 from tests.scenes import fields
 

@@ -1,0 +1,1 @@
+"""Stores, GeoTIFFs and model files: written whole or not at all."""

@@ -1,0 +1,1 @@
+"""Compiled loops and what they need: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""The paper's method: patches, their alignment, and the projection that follows."""

@@ -1,0 +1,1 @@
+"""What a fit learns, and how it maps one tile."""

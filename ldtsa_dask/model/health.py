@@ -1,0 +1,89 @@
+"""Notice a scene that the model cannot map: one with a dead band, or with values on another scale.
+
+One tile proves little: it may be dark, cloudy or off one band's footprint. So each tile gives a verdict,
+and a scene is refused when some tiles complain and none is sound.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import LdtsaError, listing
+from ..scene.bands import Bands
+
+#: A tile's verdict is one of these, or else a complaint in words.
+SOUND, EMPTY = "sound", "empty"
+
+# Cloud is up to about 30 times as bright as water, and water 100 times darker than land.
+_TOO_BRIGHT, _TOO_DARK = 50, 500
+#: No sky explains this, so one tile is enough to stop the run.
+_IMPOSSIBLE = 1000
+_PROBES = 128
+#: Values this low are a fill, not a measurement or a class.
+FILL_LIKE = -9999
+
+
+@dataclass(frozen=True)
+class Brightness:
+    """The median and the highest of some spectra's mean absolute values."""
+
+    typical: float
+    highest: float
+
+    @classmethod
+    def of(cls, spectra: np.ndarray) -> Brightness:
+        levels = np.abs(spectra).mean(axis=1)
+        return cls(float(np.median(levels)), float(levels.max()))
+
+
+def verdict(
+    block: np.ndarray, valid: np.ndarray, bands: Bands, positions: np.ndarray, trained: Brightness
+) -> str:
+    """Judge a (band, y, x) tile, given which pixels are valid and which `positions` hold `bands`."""
+    pixels = np.flatnonzero(valid)
+    rows, cols = np.divmod(pixels[:: max(1, len(pixels) // _PROBES) | 1], valid.shape[1])
+    probes = block[:, rows, cols][positions]
+    suspects = np.flatnonzero(bands.filled(probes).all(axis=1))
+    dead = [n for n in suspects if bands.take([n]).filled(block[positions[n]][None]).all()]
+    if 0 < len(dead) < len(bands):
+        return (
+            f"The model needs band {listing(map(bands.describe, dead))}, which is nodata wherever the scene "
+            "has data. Fit again without it, or give a scene that has it."
+        )
+    require_no_fill(probes.T, "pixels")
+    spectra = bands.physical(probes[:, probes.any(axis=0)]).T
+    if not len(spectra):
+        return EMPTY
+    found = Brightness.of(spectra)
+    if found.typical <= _TOO_BRIGHT * trained.highest and found.highest >= trained.typical / _TOO_DARK:
+        return SOUND
+    complaint = (
+        f"The scene's values are about {found.typical:.3g} where the training pixels' were about "
+        f"{trained.typical:.3g}, so it is on another scale. Declare its scale factor (and any fill value), "
+        "or fit on data stored the same way."
+    )
+    if found.typical > _IMPOSSIBLE * trained.highest:
+        raise LdtsaError(complaint)
+    return complaint
+
+
+def require_no_fill(stored: np.ndarray, what: str) -> None:
+    """Refuse (pixel, band) values with an undeclared fill among them, which would pass for a spectrum."""
+    low = stored[stored[:, 0] <= np.float64(FILL_LIKE)]
+    flat = low[(low == low[:, :1]).all(axis=1), 0]
+    if len(flat) and stored.shape[1] > 1:
+        raise LdtsaError(
+            f"Some {what} are {flat[0]:g} in every band, which looks like a fill that the scene does not "
+            "declare. Make it the file's nodata value, or set scene.attrs['_FillValue']."
+        )
+
+
+def require_sound(verdicts: Iterable[str]) -> None:
+    """Raise the first complaint, unless some tile is sound."""
+    distinct = dict.fromkeys(verdicts)
+    distinct.pop(EMPTY, None)
+    if distinct and SOUND not in distinct:
+        raise LdtsaError(next(iter(distinct)))

@@ -1,0 +1,146 @@
+import json
+import tracemalloc
+from dataclasses import dataclass, replace
+
+import dask
+import numpy as np
+import pytest
+
+from ldtsa_dask import LdtsaError, sample
+from ldtsa_dask.labels.sampling import Summary
+from ldtsa_dask.parallel.lazy import lazy_scene
+from ldtsa_dask.scene.arrays import bands_of, grid_of, scene_array
+from ldtsa_dask.scene.bands import Bands
+from ldtsa_dask.scene.grid import Grid
+from ldtsa_dask.scene.source import Source
+from tests.labelling import box, features, point
+from tests.scenes import ORIGIN, UTM, fields, scattered
+
+SCENE, TRUTH = fields()
+
+
+@dataclass(kw_only=True, eq=False)
+class Endless(Source):
+    """A scene of any size whose two bands are each pixel's row and column. It notes what is read."""
+
+    def read(self, window, bands=slice(None)):
+        READS.append(window)
+        return np.mgrid[window.slices].astype("int32")
+
+
+READS = []
+
+
+def endless(side):
+    READS.clear()
+    grid, dtype = Grid(side, side, ORIGIN, UTM), np.dtype("int32")
+    return lazy_scene(
+        Endless(grid=grid, bands=Bands.of(2), dtype=dtype, block=(64, 64), urls=(), token=str(side))
+    )
+
+
+def altered(values, **bands):
+    return scene_array(values, grid_of(SCENE), replace(bands_of(SCENE), **bands))
+
+
+def test_the_table_holds_physical_values_in_pixel_order():
+    labels = scattered(TRUTH)
+    samples, (rows, cols) = sample(SCENE, labels), np.nonzero(labels.values)
+    assert np.array_equal([samples.rows, samples.cols, samples.y], [rows, cols, labels.values[rows, cols]])
+    assert np.allclose(samples.X, SCENE.values[:, rows, cols].T * 1e-4)
+    assert samples.take(samples.y == 2).legend.codes == (2,)
+    assert np.array_equal(samples.to_frame()["band_12"], samples.X[:, -1])
+    assert Summary.from_dict(json.loads(json.dumps(samples.summary.to_dict()))) == samples.summary
+
+
+def test_the_cap_and_the_groups_do_not_depend_on_chunks_or_workers(client):
+    scene, truth = fields(330, 340, bands=3)
+    one = sample(scene, truth, max_per_class=50)
+    two = sample(scene.chunk(band=2, y=170, x=123), truth.chunk(y=100, x=77), max_per_class=50)
+    for name in ("X", "y", "rows", "cols", "groups"):
+        assert np.array_equal(getattr(one, name), getattr(two, name))
+    assert one.summary == two.summary
+    assert set(one.summary.used.values()) == {50} and "Capped at 50" in str(one.summary)
+    assert not np.array_equal(one.rows, sample(scene, truth, max_per_class=50, random_state=1).rows)
+
+
+def test_a_million_tiles_are_read_only_under_the_labels():
+    far = 1_000_000
+    labels = features(("a", box(3, 3, 9, 9)), ("b", box(far, far, far + 5, far + 5)), ("b", point(5, far)))
+    samples = sample(endless(1_024_000), labels)
+    assert np.array_equal(samples.X, np.c_[samples.rows, samples.cols]) and len(samples) == 62
+    assert len(READS) == 3
+
+
+def test_huge_polygons_take_bounded_memory():
+    labels = features(("a", box(0, 0, 500_000, 900_000)), ("b", box(500_000, 0, 900_000, 900_000)))
+    scene = endless(1_024_000)
+    tracemalloc.start()
+    with dask.config.set(scheduler="synchronous"):
+        samples = sample(scene, labels, max_per_class=40)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 300e6 and len(READS) <= 100
+    assert np.array_equal(samples.y, 1 + (samples.rows >= 500_000)) and len(samples) == 80
+    assert samples.summary.found["a"] == pytest.approx(4.5e11, rel=0.01)
+
+
+@pytest.mark.parametrize("fill", [-9999, 0, np.nan])
+def test_dead_and_bad_bands_go_before_pixels_are_masked(fill):
+    values = SCENE.values.astype("float32")
+    values[3], values[:, :2], values[7, 30:], values[5, 10, 10] = fill, fill, fill, 0
+    samples = sample(altered(values, nodata=np.full(12, fill), good=np.arange(12) != 7), TRUTH)
+    assert samples.band_index.tolist() == [0, 1, 2, 4, 5, 6, 8, 9, 10, 11]
+    assert list(samples.summary.dropped_bands.values()) == ["nodata at every label", "flagged bad"]
+    assert (len(samples), samples.summary.on_nodata) == (58 * 70, 140)
+    assert np.isfinite(samples.X).all()
+
+
+def test_a_class_wholly_on_nodata_is_named_and_the_rest_kept():
+    values = SCENE.values.copy()
+    values[2, TRUTH.values == 3] = -9999
+    samples = sample(altered(values), TRUTH)
+    assert samples.legend.codes == (1, 2, 4) and samples.X.shape[1] == 12
+    assert "Class 3 is left out: it lies wholly on nodata" in str(samples.summary)
+    with pytest.raises(LdtsaError, match="All 4,200 labelled pixels lie on nodata"):
+        sample(altered(values * 0 - 9999), TRUTH)
+
+
+@pytest.mark.parametrize("others_valid", [True, False])
+def test_a_class_mostly_on_nodata_is_not_starved(others_valid):
+    scene, truth = fields(330, 340, bands=3)
+    hidden = (truth.values == 1) | (not others_valid)
+    hidden[:3, :28] = False
+    scene.values[:, hidden] = -9999
+    used = sample(scene, truth, max_per_class=30).summary.used
+    assert used == {"1": 30, "2": 30, "3": 30 * others_valid, "4": 30 * others_valid}
+
+
+def test_groups_are_polygons_patches_or_lone_pixels():
+    polygons = features(
+        ("a", box(0, 0, 2, 2)), ("a", box(1, 1, 3, 3)), ("a", box(3, 0, 4, 3)), ("b", box(9, 9, 10, 11))
+    )
+    samples = sample(SCENE, polygons)
+    assert samples.groups.tolist() == [0] * 7 + [1] * 3 + [2] * 2
+    assert samples.summary.single_group == ("b",)
+    labels = np.zeros((60, 70), int)
+    labels[range(10), range(10)], labels[20::8, 20] = 1, 2
+    assert sample(SCENE, labels).groups.tolist() == [0] * 10 + [1, 2, 3, 4, 5]
+    points = features(*((labels[at], point(*at)) for at in zip(*np.nonzero(labels), strict=True)))
+    assert sample(SCENE, points).groups.tolist() == [0] * 10 + [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("option", [{"max_per_class": 0}, {"max_per_class": 0.5}, {"random_state": -1}])
+def test_bad_options(option):
+    with pytest.raises(LdtsaError, match=next(iter(option))):
+        sample(SCENE, TRUTH, **option)
+
+
+@pytest.mark.parametrize(("dtype", "fill"), [("int16", -9999), ("int16", -32768), ("float32", -3.4e38)])
+def test_an_undeclared_fill_under_labels_is_refused(dtype, fill):
+    values = np.random.default_rng(0).integers(1, 200, SCENE.shape).astype(dtype)
+    values[:, :2] = fill
+    scene = scene_array(values, grid_of(SCENE), Bands.of(len(values)))
+    with pytest.raises(LdtsaError, match="labelled pixels are -.* in every band.*nodata"):
+        sample(scene, TRUTH, max_per_class=None)
+    assert sample(scene.assign_attrs(_FillValue=fill), TRUTH).summary.on_nodata == 140

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ldtsa_dask.kernels import buffers
+from ldtsa_dask.model.kernel import Head, Kernel, Projection
+from ldtsa_dask.scene.bands import Bands
+
+LAYOUTS = {
+    "band-first": lambda cube: cube,
+    "band-last": lambda cube: np.ascontiguousarray(cube.transpose(1, 2, 0)).transpose(2, 0, 1),
+    "by line": lambda cube: np.ascontiguousarray(cube.transpose(1, 0, 2)).transpose(1, 0, 2),
+    "column-major": np.asfortranarray,
+    "window": lambda cube: np.pad(cube, 3)[3:-3, 3:-3, 3:-3],
+    "flipped": lambda cube: cube[:, ::-1].copy()[:, ::-1],
+    "big-endian": lambda cube: cube.astype(cube.dtype.newbyteorder(">")),
+}
+ALL = ["best", "confidence", "probabilities"]
+
+
+def parts(rng, bands, depth, landmarks=9, classes=5):
+    projection = Projection(rng.uniform(0, 1, bands), rng.normal(size=(depth, bands)) / np.sqrt(bands))
+    weights = rng.normal(size=(landmarks + depth + 1, classes))
+    return projection, Head(rng.normal(size=(landmarks, depth)), 0.3, weights)
+
+
+@given(
+    shape=st.tuples(st.integers(1, 40), st.integers(1, 20), st.integers(1, 150)),
+    depth=st.integers(1, 9),
+    landmarks=st.integers(0, 10),
+    layout=st.sampled_from(list(LAYOUTS)),
+    dtype=st.sampled_from(["int16", "float32"]),
+)
+def test_the_kernel_agrees_with_plain_numpy(shape, depth, landmarks, layout, dtype):
+    rng = np.random.default_rng(shape)
+    cube = rng.integers(0, 200, shape).astype(dtype)
+    bands = Bands.of(shape[0], scale=rng.uniform(0.005, 0.01, shape[0]), offset=-0.1, nodata=7)
+    positions = rng.permutation(shape[0])[: max(1, shape[0] - 2)]
+    projection, head = parts(rng, len(positions), depth, landmarks)
+    other = parts(rng, len(positions), 3)[0]
+
+    found = Kernel(bands, positions, projection.centre, (other,), projection, head)(
+        LAYOUTS[layout](cube), ALL
+    )
+
+    X = bands.take(positions).physical(cube[positions]).reshape(len(positions), -1).T
+    found = {name: layers.reshape(len(layers), -1).T for name, layers in found.items()}
+    expected = head.predict_proba(projection.transform(X))
+    np.testing.assert_allclose(found["projected"], other.transform(X), atol=1e-5)
+    np.testing.assert_allclose(found["probabilities"], expected, atol=1e-4)
+    np.testing.assert_array_equal(found["confidence"][:, 0], found["probabilities"].max(axis=1))
+    best = np.where(np.isnan(X).any(axis=1), 5, found["probabilities"].argmax(axis=1))
+    np.testing.assert_array_equal(found["best"][:, 0], best)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_pixel_gets_the_very_same_result_in_any_layout_and_window(layout):
+    rng = np.random.default_rng(0)
+    cube = rng.integers(0, 200, (37, 3, 2500)).astype("int16")
+    projection, head = parts(rng, 37, 6)
+    kernel = Kernel(Bands.of(37, scale=0.01), np.arange(37), projection.centre, (), projection, head)
+    part = kernel(LAYOUTS[layout](cube[:, 1:, 11:].copy()), ALL)["probabilities"]
+    np.testing.assert_array_equal(part, kernel(cube, ALL)["probabilities"][:, 1:, 11:])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fill", "separate", "valid"),
+    [
+        ("uint16", 0, False, [True, True, False]),
+        ("uint16", 0, True, [True, False, False]),
+        ("uint16", 65535, False, [True, False, False]),
+        ("float32", np.inf, False, [True, False, False]),
+        ("float32", -3.4e38, False, [True, False, False]),
+        ("float64", np.finfo("float64").min, False, [True, False, False]),
+    ],
+)
+def test_fill_in_one_band_or_in_all(dtype, fill, separate, valid):
+    cube = np.array([[[40_000, 5, fill]], [[2, fill, fill]]], dtype)
+    bands = Bands.of(2, nodata=fill if np.isfinite(fill) else None, separate=separate)
+    first_band = Projection(np.zeros(2), np.array([[1.0, 0.0]]))
+    projected = Kernel(bands, np.arange(2), np.zeros(2), (first_band,))(cube)["projected"][0, 0]
+    np.testing.assert_array_equal(projected, np.where(valid, cube[0, 0], np.nan))
+    assert (~bands.missing(cube).any(axis=0))[0].tolist() == valid
+
+
+def test_a_buffer_is_reused_only_after_its_last_view_is_gone(monkeypatch):
+    monkeypatch.setattr(buffers, "_pool", buffers._Pool())
+    view = buffers.empty((7, 100_003), "int16")[0].T
+    address = view.ctypes.data
+    other = buffers.empty((7, 100_003), "int16")
+    assert not np.shares_memory(view, other)
+    del view
+    assert buffers.empty((7, 100_003), "int16").ctypes.data == address
