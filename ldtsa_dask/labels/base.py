@@ -55,6 +55,11 @@ class Labels(ABC):
         """The legend of some classes."""
         return self.legend.only(codes) if self.legend else Legend.of(codes)
 
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A digest of the places, classes and colours that were read, wherever their files keep them."""
+
     @abstractmethod
     def find(self, grid: Grid, quota: Quota) -> Pool:
         """The labelled pixels of a grid, each once. Its `found` also names the classes that have none."""

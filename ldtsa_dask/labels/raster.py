@@ -5,15 +5,17 @@ A patch that holds no centre labels the pixel that it lies in, unless that has a
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from ..errors import LdtsaError
+from ..io.storage import token
 from ..kernels.regions import joined, patches
 from ..model.health import FILL_LIKE
 from ..parallel.gather import each_tile, values_at
@@ -40,6 +42,16 @@ class RasterLabels(Labels):
 
     def __repr__(self) -> str:
         return f"<Labels: a raster of {self.grid.height} x {self.grid.width} pixels>"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        grid = self.grid
+        content: object
+        if grid.height * grid.width <= _READ_WHOLE:
+            content = sorted(each_tile("Reading labels", self.layer, _digest))
+        else:  # too large to read for this alone, so it goes by the versions of all the files behind it
+            content = raster_of(self.layer).name
+        return token(content, grid.transform[:6], grid.crs and grid.crs.to_wkt(), self.nodata, self.legend)
 
     def find(self, grid: Grid, quota: Quota) -> Pool:
         own, pool, seams = self._placed(grid), Pool(quota), []
@@ -220,6 +232,10 @@ def _missed(reader: _Reader, grid: Grid, block: np.ndarray, window: Window) -> t
     taken, rows, cols = centres_in(rows, cols, grid, reader.grid, window)
     taken[taken.copy()] = has_class(block[0, rows - window.top, cols - window.left], reader.nodata)
     return firsts.take(wanted).take(~taken), seam.take(np.isin(seam.groups, hits)), seam
+
+
+def _digest(block: np.ndarray, window: Window) -> tuple[Window, str]:
+    return window, hashlib.blake2b(block.tobytes()).hexdigest()
 
 
 def _box(pixels: Pixels) -> Window:

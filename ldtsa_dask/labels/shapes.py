@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import shapely
 import xarray as xr
 
 from ..errors import LdtsaError, listing
+from ..io.storage import token
 from ..kernels.regions import clusters, joined, lattice_step, members, touching
 from ..parallel.gather import each_tile
 from ..parallel.lazy import raster_of
@@ -93,6 +95,12 @@ class ShapeLabels(Labels):
     @property
     def has_polygons(self) -> bool:
         return bool(shapely.get_dimensions(self.shapes).any())
+
+    @cached_property
+    def fingerprint(self) -> str:
+        content = hashlib.blake2b(b"".join(shapely.to_wkb(self.shapes)) + self.codes.tobytes())
+        crs = self.crs and self.crs.to_wkt()
+        return token(content.hexdigest(), crs, self.in_pixels, self.legend, self.own_codes)
 
     def find(self, grid: Grid, quota: Quota) -> Pool:
         (burner, off), pool = self._placed(grid), Pool(quota)

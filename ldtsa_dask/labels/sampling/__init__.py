@@ -2,11 +2,12 @@
 
 from .draw import MAX_PER_CLASS, require_overlap, sample
 from .positions import encode_training
-from .samples import Samples, Summary
+from .samples import Origin, Samples, Summary
 from .split import split_labels
 
 __all__ = [
     "MAX_PER_CLASS",
+    "Origin",
     "Samples",
     "Summary",
     "encode_training",

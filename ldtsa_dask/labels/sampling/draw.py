@@ -10,17 +10,18 @@ import numpy as np
 import xarray as xr
 
 from ...errors import LdtsaError, listing
+from ...io.scenes import open_scene
 from ...kernels.regions import members, rank
 from ...model.health import require_no_fill
 from ...parallel.gather import gather, values_at
+from ...parallel.lazy import urls_of
 from ...scene.arrays import bands_of, grid_of
 from ...scene.bands import Bands
-from ...scene.conform import as_scene
 from ...scene.grid import Grid
 from .. import Labels, open_labels
 from ..pixels import Pixels, Pool, Quota, tally
 from ..placement import describe_extent
-from .samples import Samples, Summary
+from .samples import Origin, Samples, Summary
 
 MAX_PER_CLASS = 2000
 #: Up to this many labelled pixels are all read, so that the count of those on nodata is complete.
@@ -32,7 +33,7 @@ _DEAD = 0.9
 
 
 def sample(
-    scene: xr.DataArray | xr.Dataset,
+    scene: Any,
     labels: Any,
     *,
     max_per_class: int | None = MAX_PER_CLASS,
@@ -58,7 +59,7 @@ def sample(
     cap = max_per_class
     if cap is not None and (not isinstance(cap, Integral) or cap < 1):
         raise LdtsaError(f"max_per_class must be a whole number from 1, or None for no cap, not {cap!r}.")
-    scene, labels = as_scene(scene), open_labels(labels)
+    scene, labels = open_scene(scene), open_labels(labels)
     grid, bands = grid_of(scene), bands_of(scene)
     if not bands.good.any():
         raise LdtsaError("Every band of the scene is flagged as bad. Check its bad band list.")
@@ -260,6 +261,9 @@ def _table(draw: _Draw, pool: Pool, labels: Labels) -> Samples:
         band_index=usable,
         summary=summary,
         grid=grid_of(draw.scene),
+        origins=(Origin(np.arange(pixels.size), draw.scene, usable),),
+        on_scene=np.ones(pixels.size, bool),
+        urls=tuple(dict.fromkeys((*urls_of(draw.scene), *labels.urls))),
     )
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import ArrayLike
 
 from ...errors import listing
@@ -84,6 +85,21 @@ class Summary:
         return "\n".join([table.to_string(), *self.notes])
 
 
+class Origin(NamedTuple):
+    """Where some rows of a table of samples come from.
+
+    Attributes
+    ----------
+    index : those rows' positions in the table, rising.
+    scene : the lazy scene on which their `rows` and `cols` count; None if their neighbours cannot be read.
+    band_index : the positions of X's columns among that scene's bands.
+    """
+
+    index: np.ndarray
+    scene: xr.DataArray | None
+    band_index: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Samples:
     """Labelled pixels of a scene, in (row, column) order.
@@ -102,6 +118,10 @@ class Samples:
         The positions of X's columns among the scene's bands.
     summary : what became of the labels; `take` leaves it as it is.
     grid : the scene's, on which `rows` and `cols` count.
+    origins : where the rows come from; each row is in exactly one.
+    on_scene : ndarray of shape (n,)
+        Which rows are pixels of the scene itself, and not from another scene or a spectral library.
+    urls : all the files behind the table.
     """
 
     X: np.ndarray
@@ -113,6 +133,9 @@ class Samples:
     band_index: np.ndarray
     summary: Summary
     grid: Grid
+    origins: tuple[Origin, ...]
+    on_scene: np.ndarray
+    urls: tuple[str, ...]
 
     def __len__(self) -> int:
         return len(self.y)
@@ -123,9 +146,17 @@ class Samples:
 
     def take(self, index: ArrayLike) -> Samples:
         """Some of the pixels, by position or by mask."""
-        at = np.asarray(index)
-        columns = {name: getattr(self, name)[at] for name in ("X", "y", "rows", "cols", "groups")}
-        return replace(self, legend=self.legend.only(np.unique(columns["y"])), **columns)
+        at = np.arange(len(self))[np.asarray(index)]
+        columns = {name: getattr(self, name)[at] for name in ("X", "y", "rows", "cols", "groups", "on_scene")}
+        origins = [
+            origin._replace(index=np.flatnonzero(np.isin(at, origin.index))) for origin in self.origins
+        ]
+        return replace(
+            self,
+            legend=self.legend.only(np.unique(columns["y"])),
+            origins=tuple(origin for origin in origins if len(origin.index)),
+            **columns,
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """Columns row, col, group, code and class, then `band_N` for the scene's Nth band, from 1."""
