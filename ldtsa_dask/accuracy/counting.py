@@ -1,19 +1,39 @@
-"""Count a class map's pixels, and how they meet reference labels, one tile at a time."""
+"""Count how reference labels meet a class map, one tile at a time."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from ..labels.pixels import Pixels, check_class_count, whole_numbers
+from ..labels.pixels import Pixels, check_class_count, tally
 from ..labels.placement import centres_in
 from ..labels.raster import has_class
 from ..labels.sampling.positions import Positions
 from ..scene.grid import Grid, Window
-from .areas import PixelArea
+from .extents import ExtentCounter, Extents
+from .intervals import distinct_rows
+
+
+class Pairs(NamedTuple):
+    """For each field, true code and mapped code: the `labels`, and those of them that were `trained` on."""
+
+    groups: np.ndarray
+    true: np.ndarray
+    mapped: np.ndarray
+    labels: np.ndarray
+    trained: np.ndarray
+
+    @classmethod
+    def stacked(cls, parts: Iterable[Pairs]) -> Pairs:
+        nothing = cls(*np.empty((5, 0), np.int64))
+        return cls(*(np.concatenate(column) for column in zip(nothing, *parts, strict=True)))
+
+    def take(self, index: np.ndarray) -> Pairs:
+        return Pairs(*(column[index] for column in self))
 
 
 @dataclass
@@ -22,37 +42,42 @@ class Counts:
 
     Attributes
     ----------
-    pixels, square_metres : for each mapped code.
-    pairs : labels for each (true code, mapped code).
-    trained : those of the pairs that lie on training pixels.
     on_nodata : labels for each true code.
+    conflicts : pixels under two classes.
     """
 
-    pixels: Counter[int] = field(default_factory=Counter)
-    square_metres: dict[int, float] = field(default_factory=lambda: defaultdict(float))
-    pairs: Counter[tuple[int, int]] = field(default_factory=Counter)
-    trained: Counter[tuple[int, int]] = field(default_factory=Counter)
+    extents: Extents = field(default_factory=Extents)
+    pairs: Pairs = field(default_factory=lambda: Pairs.stacked([]))
     on_nodata: Counter[int] = field(default_factory=Counter)
     conflicts: int = 0
 
     @classmethod
     def total(cls, parts: Iterable[Counts]) -> Counts:
         total = cls()
+        pairs = []
         for part in parts:
-            for name in ("pixels", "pairs", "trained", "on_nodata"):
-                getattr(total, name).update(getattr(part, name))
-            for code, area in part.square_metres.items():
-                total.square_metres[code] += area
+            total.extents.add(part.extents)
+            total.on_nodata.update(part.on_nodata)
             total.conflicts += part.conflicts
-            check_class_count(len(total.pixels))
+            if len(part.pairs.labels):
+                pairs.append(part.pairs)
+        total.pairs = Pairs.stacked(pairs)
+        check_class_count(len(total.true_codes))
         return total
+
+    @property
+    def true_codes(self) -> set[int]:
+        """The classes that have a label within the map's tiles."""
+        return {*np.unique(self.pairs.true).tolist(), *self.on_nodata}
 
     def as_nodata(self, code: int) -> None:
         """Take a mapped code for nodata after all."""
-        del self.pixels[code]
-        for pair in [pair for pair in self.pairs if pair[1] == code]:
-            self.on_nodata[pair[0]] += self.pairs.pop(pair)
-            del self.trained[pair]
+        del self.extents.pixels[code]
+        del self.extents.units[code]
+        lost = self.pairs.take(self.pairs.mapped == code)
+        for true, labels in zip(lost.true.tolist(), lost.labels.tolist(), strict=True):
+            self.on_nodata[true] += labels
+        self.pairs = self.pairs.take(self.pairs.mapped != code)
 
 
 @dataclass(frozen=True)
@@ -60,57 +85,38 @@ class TileCounter:
     """Counts a (1, y, x) block of a map on `grid`, and the labels in it."""
 
     grid: Grid
-    nodata: float | None
-    area: PixelArea | None
-    training: Positions | None = None
+    extents: ExtentCounter
+    training: Positions | None
 
-    def __call__(
-        self, block: np.ndarray, window: Window, labels: Pixels | None = None, conflicts: int = 0
-    ) -> Counts:
-        valid, counts = has_class(block[0], self.nodata), Counts(conflicts=conflicts)
-        codes, index = _indexed(whole_numbers(block[0][valid], "The map"))
-        pixels = np.bincount(index)
-        present = np.flatnonzero(pixels)
-        check_class_count(len(present))
-        counts.pixels.update(dict(zip(codes[present].tolist(), pixels[present].tolist(), strict=True)))
-        if self.area and len(present):
-            nominal = self.area.nominal
-            areas = pixels * nominal if nominal else np.bincount(index, self.area.within(window)[valid])
-            counts.square_metres.update(zip(codes[present].tolist(), areas[present].tolist(), strict=True))
-        if labels is not None and labels.size:
-            at = labels.rows - window.top, labels.cols - window.left
-            mapped, hit = block[0][at], valid[at]
-            codes, lost = np.unique(labels.codes[~hit], return_counts=True)
-            counts.on_nodata.update(dict(zip(codes.tolist(), lost.tolist(), strict=True)))
-            counts.pairs = _pairs(labels.codes[hit], mapped[hit])
-            hit &= self._trained(labels)
-            counts.trained = _pairs(labels.codes[hit], mapped[hit])
+    def __call__(self, block: np.ndarray, window: Window, labels: Pixels, conflicts: int) -> Counts:
+        counts = Counts(self.extents(block, window), conflicts=conflicts)
+        if not labels.size:
+            return counts
+        mapped = block[0][labels.rows - window.top, labels.cols - window.left]
+        valid = has_class(mapped, self.extents.nodata)
+        counts.on_nodata.update(tally(labels.codes[~valid]))
+        labels = labels.take(valid)
+        mapped = mapped[valid].astype(np.int64)
+        first, row = distinct_rows(labels.groups, labels.codes, mapped)
+        counts.pairs = Pairs(
+            groups=labels.groups[first],
+            true=labels.codes[first],
+            mapped=mapped[first],
+            labels=np.bincount(row, minlength=len(first)),
+            trained=np.bincount(row[self._trained(labels)], minlength=len(first)),
+        )
+        check_class_count(len(counts.true_codes))
         return counts
 
     def _trained(self, labels: Pixels) -> np.ndarray:
-        if self.training is None:
-            return np.zeros(labels.size, bool)
-        known, grid = self.training, self.training.grid
-        hit, rows, cols = centres_in(labels.rows, labels.cols, self.grid, grid, grid.window)
-        if hit.any():
-            near = (known.rows >= rows.min()) & (known.rows <= rows.max())
-            hit[hit.copy()] = np.isin(
-                rows * grid.width + cols, known.rows[near] * grid.width + known.cols[near]
-            )
-        return hit
-
-
-def _indexed(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A short list that holds every code, and each one's place in it. Small codes need no sort."""
-    if len(codes) and codes.min() >= 0 and codes.max() < 1 << 16:
-        return np.arange(codes.max() + 1), codes
-    return np.unique(codes, return_inverse=True)
-
-
-def _pairs(truth: np.ndarray, mapped: np.ndarray) -> Counter[tuple[int, int]]:
-    (true_codes, rows), (map_codes, cols) = _indexed(truth), _indexed(mapped.astype(np.int64))
-    cells, counts = np.unique(rows * len(map_codes) + cols, return_counts=True)
-    rows, cols = np.divmod(cells, max(len(map_codes), 1))
-    check_class_count(len(np.unique(rows)))
-    pairs = zip(true_codes[rows].tolist(), map_codes[cols].tolist(), strict=True)
-    return Counter(dict(zip(pairs, counts.tolist(), strict=True)))
+        """The positions of the labels that lie on training pixels."""
+        known = self.training
+        if known is None:
+            return np.empty(0, int)
+        inside, rows, cols = centres_in(labels.rows, labels.cols, self.grid, known.grid, known.grid.window)
+        if not inside.any():
+            return np.empty(0, int)
+        near = (known.rows >= rows.min()) & (known.rows <= rows.max())
+        width = known.grid.width
+        trained = np.isin(rows * width + cols, known.rows[near] * width + known.cols[near])
+        return np.flatnonzero(inside)[trained]

@@ -48,26 +48,58 @@ class Adjusted(NamedTuple):
     users: Estimate
 
 
-def adjusted(matrix: np.ndarray, mapped: np.ndarray) -> Adjusted:
+def adjusted(matrix: np.ndarray, mapped: np.ndarray, unknown: int | None = None) -> Adjusted:
     """The stratified estimators of Olofsson et al. (2014), with the map's classes as strata.
 
     Parameters
     ----------
     matrix : ndarray of shape (classes, classes)
-        Sample counts. A stratum with one sample has no variance, which makes margins NaN.
+        Sample counts.
     mapped : ndarray of shape (classes,)
         The area of each class on the map, in any unit. It must be 0 where a class has no sample.
+    unknown : int, optional
+        The position of a stratum that is no real class. Its own estimates are NaN.
     """
     sizes = matrix.sum(axis=0)
+    real = np.arange(len(matrix)) != unknown
     shares = matrix / np.maximum(sizes, 1)
-    spread = np.where(mapped > 0, ratio(shares * (1 - shares), sizes - 1), 0)
-    cells, variances = shares * mapped, spread * mapped**2
-    area, right = cells.sum(axis=1), np.diag(variances)
+    spread = _variances_of_shares(shares, sizes, real)
+    cells = shares * mapped
+    variances = spread * mapped**2
+    right = np.diag(variances)
+    missed = variances.sum(axis=1) - right
+
+    overall = np.trace(cells) / mapped.sum()
+    overall_margin = Z_95 * np.sqrt(right.sum()) / mapped.sum()
+    area = np.where(real, cells.sum(axis=1), np.nan)
+    area_margin = np.where(real, Z_95 * np.sqrt(right + missed), np.nan)
     found = ratio(np.diag(cells), area)
-    missed = np.where(np.eye(len(matrix), dtype=bool), 0, variances).sum(axis=1)
+    found_margin = Z_95 * ratio(np.sqrt((1 - found) ** 2 * right + found**2 * missed), area)
+    sampled = real & (sizes > 0)
     return Adjusted(
-        Estimate(np.trace(cells) / mapped.sum(), Z_95 * np.sqrt(right.sum()) / mapped.sum()),
-        Estimate(area, Z_95 * np.sqrt(variances.sum(axis=1))),
-        Estimate(found, Z_95 * ratio(np.sqrt((1 - found) ** 2 * right + found**2 * missed), area)),
-        Estimate(users(matrix), Z_95 * np.sqrt(np.where(sizes > 0, np.diag(spread), np.nan))),
+        Estimate(overall, overall_margin),
+        Estimate(area, area_margin),
+        Estimate(found, found_margin),
+        Estimate(
+            np.where(sampled, users(matrix), np.nan),
+            np.where(sampled, Z_95 * np.sqrt(np.diag(spread)), np.nan),
+        ),
     )
+
+
+def _variances_of_shares(shares: np.ndarray, sizes: np.ndarray, real: np.ndarray) -> np.ndarray:
+    """The variance of each true class's share (rows) in each stratum (columns).
+
+    The usual estimate is 0 for a share of 0 or 1, however few the samples. Where that would leave a figure
+    without a margin, the variance is that which gives the margin of Wilson's interval.
+    """
+    variances = shares * (1 - shares) / np.maximum(sizes - 1, 1)
+    floor = np.where(sizes > 0, (Z_95 / (sizes + Z_95**2)) ** 2, 0)
+    diagonal = np.eye(len(shares), dtype=bool)
+    certain = (shares == 1) | (diagonal & (shares == 0))
+    variances = np.where(certain, floor, variances)
+    # A class that was never seen in another stratum may still be there. The other classes share that doubt.
+    never_missed = ~np.where(diagonal, 0, shares).any(axis=1)
+    others = max(real.sum() - 1, 1)
+    variances = np.where(never_missed[:, None] & ~diagonal, floor / others, variances)
+    return np.where(real[:, None], variances, 0)
