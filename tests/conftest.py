@@ -1,7 +1,6 @@
 import os
 import shlex
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 
 import dask
@@ -50,11 +49,10 @@ def no_compute():
 @pytest.fixture
 def command(monkeypatch, capsys, tmp_path):
     """Runs `ldtsa` in this process, in `tmp_path` and on the active scheduler: (status, output, errors)."""
-    from ldtsa_dask.app import cli, cluster, jobs
+    from ldtsa_dask.app import cli
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(jobs, "connect", nullcontext)
-    monkeypatch.setattr(cluster, "warm_up", lambda: None)
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # as the command would, but only for this test
     monkeypatch.setattr(cli.gc, "freeze", lambda: None)
     monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
     monkeypatch.delenv("LDTSA_DEBUG", raising=False)

@@ -6,86 +6,17 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Callable
-from types import ModuleType
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
 from ..errors import LdtsaError, redact
 from ..version import __version__
+from . import cluster, options
 
-_Decorator = Callable[[Any], Any]
-
-
-def _group(*decorators: _Decorator) -> _Decorator:
-    def decorate(function: Any) -> Any:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
-
-    return decorate
-
-
-def _context(_: Any, __: Any, value: str | None) -> str | int | None:
-    if value in (None, "auto"):
-        return value
-    if not (value and value.isdecimal()):
-        raise click.BadParameter(f"found {value!r}; expected auto, 0 for none, or a level from 1.")
-    return int(value)
-
-
-def _output(metavar: str, text: str, required: bool = True) -> _Decorator:
-    return click.option("-o", "--output", metavar=metavar, required=required, help=text)
-
-
-_POSITIVE = click.IntRange(min=1)
-_running = _group(
-    click.option(
-        "--cluster", metavar="FILE_OR_ADDRESS", help="A config, scheduler file or address. [default: local]"
-    ),
-    click.option("--overwrite", is_flag=True, help="Replace an existing output."),
-    click.option("--dry-run", is_flag=True, help="Print tiles, bytes and memory, and stop."),
-)
-_scene = _group(
-    click.argument("scene", nargs=-1, required=True),
-    click.option("--variable", metavar="NAME", help="The cube to take from a file that holds several."),
-    click.option("--crs", metavar="CRS", help="Projection of a mosaic's grid."),
-    click.option(
-        "--resolution",
-        type=click.FloatRange(min=0, min_open=True),
-        metavar="SIZE",
-        help="Pixel size of a mosaic's grid.",
-    ),
-    click.option(
-        "--chunks", type=_POSITIVE, metavar="PIXELS", help="Side of a tile. [default: to suit the source]"
-    ),
-)
-_labels = _group(
-    click.option(
-        "--labels", metavar="FILE", required=True, help="A label raster, polygons, points or a CSV."
-    ),
-    click.option("--column", metavar="NAME", help="The column that holds the class."),
-    click.option("--layer", metavar="NAME", help="The layer of a GeoPackage that has several."),
-    click.option("--labels-crs", metavar="CRS", help="The labels' CRS, where their file has none."),
-    click.option("--labels-variable", metavar="NAME", help="The label array in a file that holds several."),
-)
-_with_context = click.option(
-    "--context",
-    metavar="auto|LEVEL",
-    callback=_context,
-    help="Spatial context; 0 is per pixel. [default: auto]",
-)
-_fitting = _group(
-    _with_context,
-    click.option("--max-per-class", type=_POSITIVE, metavar="N", help="Most training pixels of a class."),
-    click.option(
-        "--random-state", type=click.IntRange(min=0), metavar="N", help="Seed of every random choice."
-    ),
-)
-_probability_sample = click.option(
-    "--probability-sample", is_flag=True, help="The reference points are a probability sample: adjust areas."
-)
+_INTERRUPTED = 130
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -98,118 +29,154 @@ def ldtsa() -> None:
     """
 
 
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if value is not None and value is not False}
+def _given(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
 
 
-def _run(options: dict[str, Any], describe: Callable[[ModuleType], Any]) -> None:
-    if not (options["cluster"] or options["dry_run"]):
-        from .cluster import warm_up
-
-        warm_up()  # the workers' imports then overlap ours
-    # Collecting garbage among the libraries' objects would take a fifth of their import and of the exit.
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Collecting garbage among the libraries' objects would take a fifth of their import and of the exit."""
     gc.disable()
-    from . import jobs, recipe
-
-    gc.freeze()
-    gc.enable()
-    jobs.run(describe(recipe))
-
-
-def _job(name: str, text: str, *decorators: _Decorator) -> None:
-    def command(**options: Any) -> None:
-        _run(options, lambda recipe: recipe.KINDS[name](**_given(options)))
-
-    ldtsa.command(name, help=text)(_group(*decorators, _running)(command))
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
-_job(
-    "demo", "Classify the Indian Pines scene.", _output("DIR", "[default: ldtsa-demo]", False), _with_context
+def _run(values: dict[str, Any], origin: str) -> None:
+    """Check a job's settings, which is quick, and only then import what it needs and run it."""
+    with _importing():
+        from . import jobs, recipe
+
+        job = recipe.validate(values, origin)
+        if job.cluster and not job.dry_run:
+            cluster.prepare(job.cluster)
+        runner = jobs.runner_of(job)
+        from .console import watching
+    with watching():
+        runner(job)
+
+
+def _add_job(name: str, text: str, *decorators: options.Decorator) -> None:
+    def command(**values: Any) -> None:
+        _run({"job": name} | _given(values), f"ldtsa {name}")
+
+    with_options = options.together(*decorators, options.RUNNING)
+    ldtsa.command(name, help=text)(with_options(command))
+
+
+_add_job(
+    "demo",
+    "Classify the Indian Pines scene.",
+    options.output("DIR", "[default: ldtsa-demo]", required=False),
+    options.CONTEXT,
 )
-_job(
+_add_job(
     "classify",
     "Fit, map the scene and report the accuracy.",
-    _scene,
-    _labels,
-    click.option("--test", metavar="FILE", help="Labels to measure accuracy on. [default: cross-validate]"),
-    _probability_sample,
-    _output("DIR", "Folder for the model, the maps and the report."),
-    _fitting,
+    options.SCENE,
+    options.LABELS,
+    options.repeated(
+        "--test",
+        metavar="FILE",
+        help="Labels to measure accuracy on; may be repeated. [default: estimate it]",
+    ),
+    options.PROBABILITY_SAMPLE,
+    options.output("DIR", "Folder for the model, the maps and the report."),
+    options.FITTING,
 )
-_job(
-    "fit", "Fit a model and save it.", _scene, _labels, _output("MODEL", "The .npz file to write."), _fitting
+_add_job(
+    "fit",
+    "Fit a model and save it.",
+    options.SCENE,
+    options.LABELS,
+    options.output("MODEL", "The .npz file to write."),
+    options.FITTING,
 )
-_job(
+_add_job(
     "predict",
     "Map classes with a saved model.",
     click.argument("model"),
-    _scene,
-    _output("OUT", "A .zarr for classes and confidence, or a .tif for classes."),
-    click.option(
-        "--probabilities", is_flag=True, help="Add each class's probability; a .tif gets only these."
-    ),
+    options.SCENE,
+    options.output("OUT", "A .zarr for classes and confidence, or a .tif for classes."),
+    options.flag("--probabilities", "Add each class's probability; a .tif gets only these."),
 )
-_job(
+_add_job(
     "transform",
     "Write the reduced cube.",
     click.argument("model"),
-    _scene,
-    _output("OUT", "A .zarr or .tif."),
+    options.SCENE,
+    options.output("OUT", "A .zarr or .tif."),
 )
-_job(
+_add_job(
     "assess",
     "Measure a map's accuracy and class areas.",
     click.argument("map"),
-    _labels,
-    _probability_sample,
-    _output("FILE", "Also write the figures as JSON.", False),
+    options.LABELS,
+    options.PROBABILITY_SAMPLE,
+    options.output("FILE", "Also write the figures as JSON.", required=False),
 )
-_job(
+_add_job(
     "ingest",
     "Copy any scene or mosaic to a well-chunked zarr cube.",
-    _scene,
-    _output("CUBE.zarr", "The store to write."),
+    options.SCENE,
+    options.output("CUBE.zarr", "The store to write."),
 )
 
 
 @ldtsa.command()
 @click.argument("path", nargs=-1, required=True)
-@click.option("--variable", metavar="NAME", help="The cube to take from a file that holds several.")
-def info(path: tuple[str, ...], variable: str | None) -> None:
+@options.SCENE_OPTIONS
+def info(path: tuple[str, ...], **values: Any) -> None:
     """Describe a scene, a model or a partly written output."""
-    from .console import show
-    from .info import describe
+    with _importing():
+        from . import recipe, settings
 
-    show(describe(path, variable))
+        opening = settings.validate(_given(values), recipe.SceneOptions, "ldtsa info")
+        from .console import show
+        from .info import describe
+    show(describe(path, opening.for_open_scene()))
 
 
 @ldtsa.command()
 @click.argument("file", metavar="RECIPE.yaml")
-@_output("OUT", "In place of the recipe's output.", False)
-@_running
-def run(file: str, **options: Any) -> None:
+@options.output("OUT", "In place of the recipe's output.", required=False)
+@options.RUNNING
+def run(file: str, **values: Any) -> None:
     """Run the job in a recipe. Options given here win over the recipe's."""
-    _run(options, lambda recipe: recipe.read(file).model_copy(update=_given(options)))
+    from . import settings
+
+    _run(settings.read(file) | _given(values), file)
 
 
 def main() -> None:
     """Run a command. A failure is a line or two; set LDTSA_DEBUG=1 for the traceback."""
     # A batch system's stop signal unwinds like Ctrl-C, so that clusters are closed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Dask supplies the parallelism, so BLAS need not start a thread a core as it loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        sys.exit(ldtsa(standalone_mode=False))
-    except click.exceptions.NoArgsIsHelpError as error:
-        message, status = error.format_message(), error.exit_code
-    except click.UsageError as error:
-        command = error.ctx.command_path if error.ctx else "ldtsa"
-        message, status = f"error: {error.format_message()} See `{command} --help`.", error.exit_code
-    except click.Abort:
-        message, status = "Interrupted. Repeat the command to finish.", 130
+        status = ldtsa(standalone_mode=False)
     except Exception as error:
-        if os.environ.get("LDTSA_DEBUG"):
+        if os.environ.get("LDTSA_DEBUG") and not isinstance(error, click.UsageError | click.Abort):
             raise
-        known = isinstance(error, LdtsaError | OSError)
-        text = str(error) if known else f"{type(error).__name__}: {error} (LDTSA_DEBUG=1 shows where)"
-        message, status = f"error: {' '.join(text.split())}", 1
-    click.echo(redact(message), err=True)
+        message, status = _failure(error)
+        click.echo(redact(message), err=True)
+    gc.freeze()  # the exit then need not search the job's objects for garbage
     sys.exit(status)
+
+
+def _failure(error: Exception) -> tuple[str, int]:
+    """What to tell the user, and the exit status."""
+    if isinstance(error, click.exceptions.NoArgsIsHelpError):
+        return error.format_message(), error.exit_code
+    if isinstance(error, click.UsageError):
+        command = error.ctx.command_path if error.ctx else "ldtsa"
+        return f"error: {error.format_message()} See `{command} --help`.", error.exit_code
+    if isinstance(error, click.Abort):
+        return "Interrupted. Repeat the command to finish.", _INTERRUPTED
+    text = str(error)
+    if not isinstance(error, LdtsaError | OSError):
+        text = f"{type(error).__name__}: {error} (LDTSA_DEBUG=1 shows where)"
+    return f"error: {' '.join(text.split())}", 1

@@ -8,12 +8,16 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+from dask.utils import format_bytes
 
 from ..errors import redact
 from ..parallel.progress import watcher
+
+if TYPE_CHECKING:
+    from ..parallel.writing import Plan
 
 #: A class name from a file must not be able to move the cursor or retitle the terminal.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -27,6 +31,20 @@ def say(text: object, err: bool = False) -> None:
 def show(facts: Mapping[str, object]) -> None:
     width = max(map(len, facts))
     say("\n".join(f"{key:<{width}}  {value}" for key, value in facts.items()))
+
+
+def show_plan(plan: Plan) -> None:
+    tiles = f"{plan.tiles:,} of {plan.tile_shape[0]} x {plan.tile_shape[1]} pixels"
+    if plan.empty_tiles:
+        tiles += f" ({plan.empty_tiles:,} more are empty)"
+    show(
+        {
+            "tiles": tiles,
+            "bytes in": f"{format_bytes(plan.bytes_in)} uncompressed",
+            "bytes out": f"{format_bytes(plan.bytes_out)} uncompressed",
+            "memory per task": format_bytes(plan.task_bytes),
+        }
+    )
 
 
 @contextmanager

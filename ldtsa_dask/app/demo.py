@@ -37,7 +37,8 @@ def indian_pines() -> dict[str, xr.DataArray]:
         ) from None
     data = load_indian_pines()
     truth, wavelengths = data.ticks
-    grid, rng = Grid(*truth.shape), np.random.default_rng(0)
+    grid = Grid(*truth.shape)
+    rng = np.random.default_rng(0)
     legend = Legend.of(range(1, 17), dict(enumerate(_NAMES.split(", "), 1)))
     train = np.zeros(truth.shape, np.uint8)
     for code in legend.codes:

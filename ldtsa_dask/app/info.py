@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -19,10 +20,11 @@ from ..scene.arrays import bands_of, grid_of, legend_of
 from . import folder
 
 
-def describe(paths: Sequence[str], variable: str | None) -> dict[str, str]:
+def describe(paths: Sequence[str], scene_options: dict[str, Any]) -> dict[str, str]:
+    """What is at a path, in a few lines. With options for `open_scene`, a result is opened as a scene."""
     url = absolute(paths[0])
     if len(paths) > 1:
-        return scene_facts(open_scene(paths, variable=variable))
+        return scene_facts(open_scene(paths, **scene_options))
     if exists(f"{url}/{folder.RECIPE}"):
         return _folder_facts(url)
     for place in (url, url + store.STAGING):
@@ -33,9 +35,9 @@ def describe(paths: Sequence[str], variable: str | None) -> dict[str, str]:
 
         return {"kind": "model"} | SceneClassifier.load(url).facts()
     attrs = store.attributes(url) or {}
-    if "ldtsa_model" in attrs and variable is None:
+    if "ldtsa_model" in attrs and not scene_options:
         return _result_facts(url, attrs)
-    return scene_facts(open_scene(paths[0], variable=variable))
+    return scene_facts(open_scene(paths[0], **scene_options))
 
 
 def _unfinished(done: int, total: int) -> dict[str, str]:
@@ -52,7 +54,7 @@ def _folder_facts(url: str) -> dict[str, str]:
             result = f"{place}/{folder.RESULT}"
             tiles = (store.attributes(result) or {}).get("ldtsa_tiles", 0)
             return _unfinished(*store.progress(result) or (tiles, tiles))
-    return describe([f"{url}/{folder.RESULT}"], None)
+    return describe([f"{url}/{folder.RESULT}"], {})
 
 
 def _result_facts(url: str, attrs: dict) -> dict[str, str]:

@@ -4,18 +4,22 @@ import shutil
 import subprocess
 import sys
 
+import click
 import numpy as np
 import pytest
 import xarray as xr
 
 import ldtsa_dask as ld
-from ldtsa_dask.app import jobs
+from ldtsa_dask.app import recipe
+from ldtsa_dask.app.cli import ldtsa as ldtsa_command
+from ldtsa_dask.app.jobs import classify
 from ldtsa_dask.io.outputs import store
 from ldtsa_dask.io.scenes import open_layer
 from tests.commands import ldtsa, write_job
 from tests.s3 import KEY, SECRET, bucket, s3_environment, upload  # noqa: F401
 
 CLASSIFY = "classify scene.tif --labels train.tif --context 0 -o out"
+REPEATABLE = {"labels", "test", "bands"}
 FILES = {"model.npz", "result.zarr", "classes.tif", "report.json", "report.html", "recipe.yaml"}
 
 
@@ -154,7 +158,7 @@ def full_disk(*args):
 
 
 @pytest.mark.parametrize(
-    "stage", [(store.Store, "mark"), (jobs.cog, "export"), (jobs, "estimate")], ids=lambda s: s[1]
+    "stage", [(store.Store, "mark"), (classify.cog, "export"), (classify, "estimate")], ids=lambda s: s[1]
 )
 def test_repeating_classify_finishes_it_without_a_second_fit(ok, refused, stage):
     with pytest.MonkeyPatch.context() as patch:
@@ -186,7 +190,7 @@ def test_a_failed_overwrite_keeps_the_whole_old_folder(ok, refused, tmp_path):
     ok(CLASSIFY)
     before = contents()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(jobs, "estimate", full_disk)
+        patch.setattr(classify, "estimate", full_disk)
         refused(f"{CLASSIFY} --context 1 --overwrite")
     assert contents() == before
     assert json.loads(xr.open_zarr("out/result.zarr").attrs["ldtsa_options"])["context"] == 0
@@ -212,9 +216,7 @@ def test_everything_can_live_in_object_storage(client, bucket, ok, tmp_path):  #
 
 
 def test_secrets_in_urls_stay_out_of_the_saved_recipe():
-    job = jobs.recipe.Fit(
-        scene="https://me:hunter2@127.0.0.1/a.tif?sig=hunter2", labels="l.gpkg", output="m.npz"
-    )
+    job = recipe.Fit(scene="https://me:hunter2@127.0.0.1/a.tif?sig=hunter2", labels="l.gpkg", output="m.npz")
     assert "hunter2" not in job.resolved()
     assert "https://127.0.0.1/a.tif" in job.resolved()
 
@@ -240,3 +242,11 @@ def test_a_path_that_workers_cannot_see_is_found_first(client, refused, hidden):
     assert "A worker cannot see" in errors
     assert hidden in errors
     assert not os.path.exists("cube.zarr/scene/c")
+
+
+@pytest.mark.parametrize("name", ldtsa_command.commands)
+def test_no_option_given_twice_loses_a_value(refused, name):
+    for option in ldtsa_command.commands[name].params:
+        if isinstance(option, click.Option) and not option.is_flag and option.name not in REPEATABLE:
+            word = option.opts[-1]
+            assert f"{word} is given 2 times" in refused(f"{name} {word} 1 {word} 2")

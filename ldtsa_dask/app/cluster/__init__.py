@@ -1,9 +1,9 @@
-"""Start or join the Dask cluster that a command runs on."""
+"""Start or join the Dask cluster that a command runs on, or run a small job on threads."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 from . import signals
@@ -12,7 +12,37 @@ from .forks import warm_up
 if TYPE_CHECKING:
     from distributed import Client
 
-__all__ = ["connect", "warm_up"]
+    from ...parallel.writing import Plan
+
+__all__ = ["connect", "prepare", "scheduler_for", "warm_up"]
+
+#: Threads finish a job that reads this much in about the time that worker processes take to start.
+THREADS_UP_TO_BYTES = 4 << 30
+
+
+def prepare(spec: str) -> None:
+    """Refuse a bad config now, and let local workers import while the command does."""
+    from . import config
+
+    if config.read(spec).kind == "local":
+        warm_up()
+
+
+@contextmanager
+def scheduler_for(spec: str | None, plan: Plan) -> Iterator[None]:
+    """Make the scheduler that a job runs on the active one: the cluster named, or else this machine."""
+    import dask
+
+    from . import resources
+
+    threads, bytes_each = resources.share(resources.CPU_COUNT, resources.usable_memory())
+    small = plan.bytes_in <= THREADS_UP_TO_BYTES and plan.task_bytes <= bytes_each
+    if spec is None and small:
+        with signals.unwinding(), dask.config.set(num_workers=threads):
+            yield
+    else:
+        with connect(spec):
+            yield
 
 
 @contextmanager
@@ -36,13 +66,16 @@ def connect(spec: str | None = None) -> Iterator[Client]:
     started = ExitStack()
     with signals.unwinding(), logs.silenced():
         try:
-            # Other kinds can take minutes to start, and their libraries clean up when interrupted.
-            with signals.deferred() if wanted.kind in backends.HOSTED else nullcontext():
+            if wanted.kind in backends.HOSTED:
+                with signals.deferred():
+                    client = backends.start(wanted, started)
+            else:
+                # These can take minutes to start, and their libraries clean up when interrupted.
                 client = backends.start(wanted, started)
-            with (
-                watch.explaining_failures(),
-                nullcontext() if wanted.kind == "local" else watch.watching(client, wanted),
-            ):
+            with ExitStack() as checks:
+                checks.enter_context(watch.explaining_failures())
+                if wanted.kind != "local":
+                    checks.enter_context(watch.watching(client, wanted))
                 yield client
         finally:
             with signals.deferred():

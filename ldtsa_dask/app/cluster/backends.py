@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 import importlib.util
-import os
-import shutil
 import ssl
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import dask
 from distributed import Client, Security
-from distributed.deploy.spec import ProcessInterface
 
 from ...errors import LdtsaError, redact
 from ..settings import require_known
-from . import config, local
+from . import config, local, queues
 
 #: The kinds whose scheduler runs in this process.
 HOSTED = ("local", "slurm", "pbs")
-#: The extra that each kind needs, and the modules that it brings.
+#: The extra that each kind needs, and the module that it brings.
 _EXTRAS = {
-    "slurm": ("jobqueue", "dask_jobqueue", "cryptography"),
-    "pbs": ("jobqueue", "dask_jobqueue", "cryptography"),
+    "slurm": ("jobqueue", "dask_jobqueue"),
+    "pbs": ("jobqueue", "dask_jobqueue"),
     "gateway": ("gateway", "dask_gateway"),
     "kubernetes": ("kubernetes", "dask_kubernetes"),
 }
@@ -34,13 +30,7 @@ _GATEWAY_CLIENTS: list[object] = []
 
 def start(wanted: config.Config, stack: ExitStack) -> Client:
     """A client of the cluster, which may have no worker yet. `stack` closes all that was started."""
-    extra, *modules = _EXTRAS.get(wanted.kind, ("",))
-    for module in modules:
-        if importlib.util.find_spec(module) is None:
-            raise LdtsaError(
-                f"A {wanted.kind} cluster needs {module.replace('_', '-')}, which is not installed. "
-                f'In your copy of ldtsa-dask, run: pip install ".[{extra}]"'
-            )
+    _require_library(wanted.kind)
     if isinstance(wanted, config.Scheduler):
         return stack.enter_context(_join(wanted.options))
     assert isinstance(wanted, config.Started)
@@ -48,7 +38,9 @@ def start(wanted: config.Config, stack: ExitStack) -> Client:
         cluster = stack.enter_context(_STARTERS[wanted.kind](wanted))
         if wanted.kind in HOSTED:
             cluster.sync(_launched, cluster)
-        if wanted.adapt:
+        if wanted.adapt and isinstance(wanted, config.Slurm | config.Pbs):
+            queues.adapt(cluster, wanted.adapt, wanted.options.workers_per_job)
+        elif wanted.adapt:
             cluster.adapt(minimum=wanted.adapt.minimum, maximum=wanted.adapt.maximum)
         return stack.enter_context(Client(cluster))
     except LdtsaError:
@@ -56,6 +48,17 @@ def start(wanted: config.Config, stack: ExitStack) -> Client:
     except Exception as error:
         # Not chained: the libraries' own errors can hold passwords.
         raise LdtsaError(f"The {wanted.kind} cluster did not start: {_cause(error)}") from None
+
+
+def _require_library(kind: str) -> None:
+    if kind not in _EXTRAS:
+        return
+    extra, module = _EXTRAS[kind]
+    if importlib.util.find_spec(module) is None:
+        raise LdtsaError(
+            f"A {kind} cluster needs {module.replace('_', '-')}, which is not installed. "
+            f'In your copy of ldtsa-dask, run: pip install ".[{extra}]"'
+        )
 
 
 def _cause(error: BaseException) -> str:
@@ -71,12 +74,9 @@ async def _launched(cluster: Any) -> None:
         await worker
 
 
-def _first_size(wanted: config.Started) -> int | None:
-    return wanted.adapt.minimum if wanted.adapt else wanted.workers
-
-
 def _join(options: config.SchedulerOptions) -> Client:
-    address, tls = str(options.address).rstrip("/"), options.tls
+    address = str(options.address).rstrip("/")
+    tls = options.tls
     if tls and address.startswith("tcp://"):
         raise LdtsaError(f"The config has `tls`, but {address} is not encrypted. Expected tls://HOST:PORT.")
     security = Security()
@@ -85,7 +85,7 @@ def _join(options: config.SchedulerOptions) -> Client:
         security = Security(
             tls_ca_file=str(tls.ca_file),
             tls_client_cert=str(tls.cert),
-            tls_client_key=tls.key and str(tls.key),
+            tls_client_key=str(tls.key) if tls.key else None,
         )
     elif address.startswith("tls://") and not security.get_tls_config_for_role("client")["ca_file"]:
         raise LdtsaError(
@@ -103,42 +103,6 @@ def _join(options: config.SchedulerOptions) -> Client:
         ) from None
 
 
-def job_queue(wanted: config.Slurm | config.Pbs) -> Any:
-    """A Slurm or PBS cluster with its scheduler in this process, and no job submitted."""
-    from dask_jobqueue import PBSCluster, SLURMCluster
-
-    cluster_type: Any = SLURMCluster if wanted.kind == "slurm" else PBSCluster
-
-    class Job(cluster_type.job_cls):
-        async def close(self) -> None:
-            await super().close()
-            # dask-jobqueue leaves a cancelled job's status unchanged, on which closing the cluster can fail.
-            await ProcessInterface.close(self)
-
-    options = wanted.options.model_dump(exclude_none=True)
-    options.setdefault("processes", wanted.options.cores)
-    options["security"] = wanted.options.security or None
-    # A worker otherwise serves HTTP on every interface.
-    options["worker_extra_args"] = [
-        "--no-dashboard",
-        "--dashboard-address=127.0.0.1:0",
-        *(dask.config.get(f"jobqueue.{wanted.kind}.worker-extra-args") or ()),
-    ]
-    for key in {"log_directory", "shared_temp_directory"} & options.keys():
-        options[key] = os.path.abspath(os.path.expanduser(os.path.expandvars(options[key])))
-    return cluster_type(job_cls=Job, silence_logs=False, **options)
-
-
-@contextmanager
-def _submitted(wanted: config.Slurm | config.Pbs) -> Iterator[Any]:
-    command = "sbatch" if wanted.kind == "slurm" else "qsub"
-    if not shutil.which(command):
-        raise LdtsaError(f"`{command}` is not on the PATH. Run this where {wanted.kind} jobs are submitted.")
-    with job_queue(wanted) as cluster:
-        cluster.scale(_first_size(wanted))
-        yield cluster
-
-
 @contextmanager
 def _gateway(wanted: config.Gateway) -> Iterator[Any]:
     from dask_gateway import BasicAuth, Gateway
@@ -146,7 +110,8 @@ def _gateway(wanted: config.Gateway) -> Iterator[Any]:
     given = wanted.options
     auth: Any = given.auth
     if given.username or given.password:
-        auth = BasicAuth(given.username, given.password and given.password.get_secret_value())
+        password = given.password.get_secret_value() if given.password else None
+        auth = BasicAuth(given.username, password)
     with Gateway(given.address, given.proxy_address, given.public_address, auth) as gateway:
         _GATEWAY_CLIENTS.append(gateway)
         options = gateway.cluster_options()
@@ -157,7 +122,7 @@ def _gateway(wanted: config.Gateway) -> Iterator[Any]:
         try:
             with gateway.connect(name) as cluster:
                 _GATEWAY_CLIENTS.append(cluster)
-                cluster.scale(_first_size(wanted))
+                cluster.scale(wanted.first_size)
                 yield cluster
         finally:
             gateway.stop_cluster(name)
@@ -168,11 +133,12 @@ def manifest(wanted: config.Kubernetes) -> dict[str, Any]:
     from dask_kubernetes.operator import make_cluster_spec
 
     given = wanted.options
-    cpu, memory = str(given.resources.cpu), given.resources.memory
+    cpu = str(given.resources.cpu)
+    memory = given.resources.memory
     resource = make_cluster_spec(
         name=f"{given.name}-{uuid.uuid4().hex[:8]}",
         image=given.image,
-        n_workers=_first_size(wanted),
+        n_workers=wanted.first_size,
         resources={side: {"cpu": cpu, "memory": memory} for side in ("requests", "limits")},
         env=given.env,
         worker_command=["dask", "worker", "--nthreads", cpu, "--memory-limit", f"{memory}B"],
@@ -206,8 +172,8 @@ def _kubernetes(wanted: config.Kubernetes) -> Any:
 
 _STARTERS: dict[str, Any] = {
     "local": local.cluster,
-    "slurm": _submitted,
-    "pbs": _submitted,
+    "slurm": queues.cluster,
+    "pbs": queues.cluster,
     "gateway": _gateway,
     "kubernetes": _kubernetes,
 }

@@ -11,12 +11,8 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from dask.utils import parse_bytes, parse_timedelta
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     JsonValue,
     PositiveInt,
@@ -26,60 +22,9 @@ from pydantic import (
 )
 
 from ...errors import LdtsaError, redact
-from ..settings import Arguments, Settings, load, require_known
-
-
-def _matching(pattern: str, expected: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"expected {expected}")
-        return text
-
-    return AfterValidator(check)
-
-
-def _seconds(given: object) -> float:
-    try:
-        return parse_timedelta(str(given))
-    except (ValueError, KeyError, IndexError):
-        raise ValueError("expected seconds, or a time such as `30 minutes`") from None
-
-
-def _memory(given: str) -> str:
-    # A bare number would be taken as bytes.
-    if not re.fullmatch(r"(?i)\d+(\.\d+)? ?[MGT]i?B?", given) or not parse_bytes(given):
-        raise ValueError("expected a size with its unit, such as 16GiB")
-    return given
-
-
-Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
-Memory = Annotated[str, AfterValidator(_memory)]
-# These are pasted unquoted into a shell script.
-Word = Annotated[str, _matching(r"\w[\w.,:=+@/-]*", "one word of letters, digits and . , : = + @ / -")]
-Folder = Annotated[
-    str, _matching(r"(?!-)([\w.~/+@-]|\$\w+|\$\{\w+\})+", "a path without spaces or shell syntax but $NAME")
-]
-Address = Annotated[
-    str, _matching(r"((tcp|tls)://)?([\w.-]+|\[[\da-fA-F:]+\]):\d+/?", "tcp://HOST:PORT or tls://HOST:PORT")
-]
-
-#: Directives that choose where and when a job runs. Others set its shell or environment.
-_SLURM_DIRECTIVES = (
-    "--clusters --comment --constraint --exclude --exclusive --gres --hint --licenses --mail-type "
-    "--mail-user --nice --no-requeue --nodelist --qos --requeue --reservation --time-min --tmp"
-)
-_PBS_DIRECTIVES = "-j -l -M -m -P -p -r"
-
-
-def _directive(known: str) -> AfterValidator:
-    def check(line: str) -> str:
-        found = re.fullmatch(r"(--[\w-]+|-\w)([= ](?!-)[\w.,:=+@/&|*\[\]-]+)?", line)
-        if not found:
-            raise ValueError("expected one directive with its value, such as --qos=long or -l place=pack")
-        require_known([found[1]], known.split(), "directive")
-        return line
-
-    return AfterValidator(check)
+from .. import settings
+from ..settings import Arguments, Settings
+from .values import Address, Folder, Memory, PbsDirective, Seconds, SlurmDirective, Word, matching
 
 
 class Adapt(Settings):
@@ -116,12 +61,17 @@ class Started(Config):
             raise ValueError("give `workers: N`, or `adapt:` with a `maximum`")
         return self
 
+    @property
+    def first_size(self) -> int | None:
+        """The number of workers to ask for at the start."""
+        return self.adapt.minimum if self.adapt else self.workers
+
 
 class LocalOptions(Settings):
     threads_per_worker: PositiveInt = 1
     memory_limit: Memory | None = None
     local_directory: Annotated[Path, AfterValidator(Path.expanduser)] | None = None
-    dashboard_address: Annotated[str, _matching(r"127\.0\.0\.1:\d+", "127.0.0.1:PORT")] | None = None
+    dashboard_address: Annotated[str, matching(r"127\.0\.0\.1:\d+", "127.0.0.1:PORT")] | None = None
 
 
 class Local(Started):
@@ -159,7 +109,7 @@ class JobSchedulerOptions(Settings):
     port: PositiveInt | None = None
     interface: Word | None = None
     contact_address: Address | None = None
-    dashboard_address: Annotated[str, _matching(r"[\w.-]*:\d+", "HOST:PORT")] = "127.0.0.1:0"
+    dashboard_address: Annotated[str, matching(r"[\w.-]*:\d+", "HOST:PORT")] | None = None
 
 
 class JobOptions(Settings):
@@ -168,7 +118,7 @@ class JobOptions(Settings):
     processes: PositiveInt | None = None
     queue: Word | None = None
     account: Word | None = None
-    walltime: Annotated[str, _matching(r"(\d+-)?\d+(:\d+){0,2}", "HH:MM:SS")] | None = None
+    walltime: Annotated[str, matching(r"(\d+-)?\d+(:\d+){0,2}", "HH:MM:SS")] | None = None
     job_name: Word = "ldtsa"
     interface: Word | None = None
     death_timeout: PositiveInt | None = None
@@ -186,16 +136,20 @@ class JobOptions(Settings):
             raise ValueError(f"{self.processes} processes need more than {self.cores} cores")
         return self
 
+    @property
+    def workers_per_job(self) -> int:
+        return self.processes or self.cores
+
 
 class SlurmOptions(JobOptions):
     job_cpu: PositiveInt | None = None
     job_mem: Word | None = None
-    job_extra_directives: list[Annotated[str, _directive(_SLURM_DIRECTIVES)]] | None = None
+    job_extra_directives: list[SlurmDirective] | None = None
 
 
 class PbsOptions(JobOptions):
     resource_spec: Word | None = None
-    job_extra_directives: list[Annotated[str, _directive(_PBS_DIRECTIVES)]] | None = None
+    job_extra_directives: list[PbsDirective] | None = None
 
 
 class Slurm(Started):
@@ -209,7 +163,7 @@ class Pbs(Started):
 
 
 class GatewayOptions(Settings):
-    address: Annotated[str, _matching(r"https?://\S+", "an http:// or https:// URL")] | None = None
+    address: Annotated[str, matching(r"https?://\S+", "an http:// or https:// URL")] | None = None
     proxy_address: int | str | None = Field(default=None, union_mode="left_to_right")  # a port or address
     public_address: str | None = None
     # The library would import any other name.
@@ -233,12 +187,12 @@ class Resources(Settings):
     """For each pod, both asked for and not to be exceeded."""
 
     cpu: PositiveInt = 1
-    memory: Annotated[str, _matching(r"\d+(\.\d+)?[MGT]i?", "a Kubernetes size, such as 4Gi")] = "4Gi"
+    memory: Annotated[str, matching(r"\d+(\.\d+)?[MGT]i?", "a Kubernetes size, such as 4Gi")] = "4Gi"
 
 
 class KubernetesOptions(Settings):
     image: Word
-    name: Annotated[str, _matching(r"[a-z]([a-z\d-]{0,28}[a-z\d])?", "up to 30 of a-z, 0-9 and -")] = "ldtsa"
+    name: Annotated[str, matching(r"[a-z]([a-z\d-]{0,28}[a-z\d])?", "up to 30 of a-z, 0-9 and -")] = "ldtsa"
     namespace: Word | None = None
     resources: Resources = Resources()
     env: dict[str, str] = Field(default_factory=dict)
@@ -272,22 +226,13 @@ KINDS: dict[str, type[Config]] = {
 }
 
 
-class _Kind(BaseModel):
-    model_config = ConfigDict(hide_input_in_errors=True)
-    kind: str
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known(cls, given: dict[str, Any]) -> dict[str, Any]:
-        if "kind" not in given:
-            raise ValueError(f"a cluster config needs a `kind`: one of {', '.join(KINDS)}")
-        require_known([str(given["kind"])], KINDS, "kind")
-        return given
-
-
 def read(spec: str | None) -> Config:
-    """The cluster that `--cluster` names: nothing, a config, an address or a scheduler file."""
-    if spec is None:
+    """The cluster that `--cluster` names: "local", a config, an address or a scheduler file.
+
+    >>> read("tcp://127.0.0.1:8786").kind
+    'scheduler'
+    """
+    if spec is None or (spec == "local" and not Path(spec).is_file()):
         return Local(kind="local")
     path = Path(spec).expanduser()
     if "://" in spec or (re.search(r":\d+$", spec) and not path.exists()):
@@ -296,13 +241,16 @@ def read(spec: str | None) -> Config:
         raise FileNotFoundError(f"No cluster config or scheduler file at {redact(spec)}.")
     if path.suffix.lower() == ".json":
         return _scheduler_at(_address_in(path), {})
-    wanted = load(path, KINDS[load(path, _Kind).kind])
+    given = settings.read(path)
+    if "kind" not in given:
+        raise LdtsaError(f"{path}: a cluster config needs a `kind`: one of {', '.join(KINDS)}.")
+    wanted = settings.validate_one_of(given, "kind", KINDS, path)
     return _located(wanted, path.parent) if isinstance(wanted, Scheduler) else wanted
 
 
-def _scheduler_at(address: str, options: dict[str, Any], **settings: Any) -> Scheduler:
+def _scheduler_at(address: str, options: dict[str, Any], **others: Any) -> Scheduler:
     try:
-        return Scheduler(kind="scheduler", options=SchedulerOptions(address=address, **options), **settings)
+        return Scheduler(kind="scheduler", options=SchedulerOptions(address=address, **options), **others)
     except ValueError:
         raise LdtsaError(
             f"{redact(address)} is not a scheduler's address. Expected tcp://HOST:PORT or tls://HOST:PORT; "
@@ -322,17 +270,20 @@ def _located(wanted: Scheduler, folder: Path) -> Scheduler:
         return path
 
     given = wanted.options
-    tls = given.tls and Tls(**{key: find(path, key) for key, path in given.tls if path})
-    address = (
-        _address_in(find(given.scheduler_file, "scheduler_file")) if given.scheduler_file else given.address
-    )
+    tls = None
+    if given.tls:
+        tls = Tls(**{key: find(path, key) for key, path in given.tls if path})
+    address = given.address
+    if given.scheduler_file:
+        address = _address_in(find(given.scheduler_file, "scheduler_file"))
     return _scheduler_at(str(address), {"tls": tls, "timeout": given.timeout}, wait=wanted.wait)
 
 
 def _address_in(scheduler_file: Path) -> str:
+    text = settings.read_bytes(scheduler_file)
     try:
-        return json.loads(scheduler_file.read_bytes())["address"]
-    except (ValueError, KeyError, TypeError):
+        return json.loads(text)["address"]
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise LdtsaError(
             f"{scheduler_file} holds no address. Expected the JSON of `dask scheduler --scheduler-file`."
         ) from None

@@ -23,7 +23,8 @@ def silenced() -> Iterator[None]:
     loggers = [logging.getLogger(name) for name in _LOGGERS]
     before = [(logger.handlers, logger.propagate) for logger in loggers]
     for logger in loggers:
-        logger.handlers, logger.propagate = [logging.NullHandler()], False
+        logger.handlers = [logging.NullHandler()]
+        logger.propagate = False
     try:
         with warnings.catch_warnings():
             # The versions that must match are checked by `watch`.
@@ -31,5 +32,6 @@ def silenced() -> Iterator[None]:
             warnings.filterwarnings("ignore", "Sending large graph")
             yield
     finally:
-        for logger, state in zip(loggers, before, strict=True):
-            logger.handlers, logger.propagate = state
+        for logger, (handlers, propagate) in zip(loggers, before, strict=True):
+            logger.handlers = handlers
+            logger.propagate = propagate

@@ -11,14 +11,16 @@ def _handlers() -> dict[signal.Signals, Any]:
     """The ending signals that this thread may handle, and what handles them now."""
     if threading.current_thread() is not threading.main_thread():
         return {}
-    return {n: signal.getsignal(n) for n in signal.Signals if n.name in ("SIGINT", "SIGTERM", "SIGHUP")}
+    ending = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+    return {number: signal.getsignal(number) for number in ending}
 
 
 @contextmanager
 def _handled(numbers: list[signal.Signals], handler: Callable[[int, Any], None]) -> Iterator[None]:
     with ExitStack() as stack:
         for number in numbers:
-            stack.callback(signal.signal, number, signal.signal(number, handler))
+            previous = signal.signal(number, handler)
+            stack.callback(signal.signal, number, previous)
         yield
 
 
@@ -29,14 +31,15 @@ def unwinding() -> Iterator[None]:
     def unwind(number: int, frame: Any) -> None:
         raise SystemExit(128 + number)
 
-    with _handled([n for n, handler in _handlers().items() if handler == signal.SIG_DFL], unwind):
+    unhandled = [number for number, handler in _handlers().items() if handler == signal.SIG_DFL]
+    with _handled(unhandled, unwind):
         yield
 
 
 @contextmanager
 def deferred() -> Iterator[None]:
     """Hold a first signal until the block ends: Dask cannot close what it is half-way through starting."""
-    before = {n: handler for n, handler in _handlers().items() if callable(handler)}
+    before = {number: handler for number, handler in _handlers().items() if callable(handler)}
     held: list[signal.Signals] = []
 
     def hold(number: int, frame: Any) -> None:

@@ -39,7 +39,8 @@ def explaining_failures() -> Iterator[None]:
 @contextmanager
 def watching(client: Client, wanted: Config) -> Iterator[None]:
     """Wait for the first worker and check the cluster, then go on checking while the block runs."""
-    installed, doorman = _probes(topic := f"ldtsa-{client.id}")
+    topic = f"ldtsa-{client.id}"
+    installed, version_check = _version_checks(topic)
     _require_same_dask(client)
     _require_package("The scheduler", client.run_on_scheduler(installed))
     try:
@@ -50,13 +51,13 @@ def watching(client: Client, wanted: Config) -> Iterator[None]:
 
     problems: list[str] = []
     client.subscribe_topic(topic, lambda event: problems.append(_mismatch(*event[1])))
-    client.register_plugin(doorman, name=topic)
+    client.register_plugin(version_check, name=topic)
     done = threading.Event()
-    patrol = threading.Thread(target=_patrol, args=(client, wanted, problems, done), daemon=True)
+    monitor = threading.Thread(target=_monitor, args=(client, wanted, problems, done), daemon=True)
     try:
         for address, version in client.run(installed, on_error="ignore").items():
             _require_package(f"Worker {address}", version)
-        patrol.start()
+        monitor.start()
         yield
     except Exception:
         if problems:
@@ -69,7 +70,7 @@ def watching(client: Client, wanted: Config) -> Iterator[None]:
                 client.unregister_worker_plugin(topic)
 
 
-def _patrol(client: Client, wanted: Config, problems: list[str], done: threading.Event) -> None:
+def _monitor(client: Client, wanted: Config, problems: list[str], done: threading.Event) -> None:
     """Cancel the run's tasks once there is a problem, which wakes the thread that waits for them."""
     last_seen = time.monotonic()
     while not done.wait(_POLL_SECONDS):
@@ -94,7 +95,7 @@ def _no_worker(wanted: Config) -> str:
     return f"No worker came within {wanted.wait:g} s. {where[wanted.kind]}, or raise `wait` in the config."
 
 
-def _probes(topic: str) -> tuple[Callable[[], str | None], WorkerPlugin]:
+def _version_checks(topic: str) -> tuple[Callable[[], str | None], WorkerPlugin]:
     """Defined in a function, so that they are pickled whole and run where this package is missing."""
     ours = __version__
 
@@ -105,7 +106,7 @@ def _probes(topic: str) -> tuple[Callable[[], str | None], WorkerPlugin]:
             return None
         return getattr(ldtsa_dask, "__version__", None)
 
-    class Doorman(WorkerPlugin):
+    class VersionCheck(WorkerPlugin):
         async def setup(self, worker: Any) -> None:
             if installed() == ours:
                 return
@@ -117,7 +118,7 @@ def _probes(topic: str) -> tuple[Callable[[], str | None], WorkerPlugin]:
                 await asyncio.sleep(5 * _POLL_SECONDS)
                 worker.loop.call_later(_POLL_SECONDS, setattr, worker, "status", Status.running)
 
-    return installed, Doorman()
+    return installed, VersionCheck()
 
 
 def _mismatch(who: str, version: str | None) -> str:
@@ -134,14 +135,18 @@ def _require_same_dask(client: Client) -> None:
     """Pickled code and tasks only load in the same Python and Dask, so this check sends neither."""
     versions: Any = client.get_versions()
     ours = versions["client"]["packages"]
-    peers = {"The scheduler": versions["scheduler"]}
-    peers |= {f"Worker {address}": found for address, found in versions["workers"].items()}
-    for who, found in peers.items():
+    nodes = {"The scheduler": versions["scheduler"]}
+    for address, found in versions["workers"].items():
+        nodes[f"Worker {address}"] = found
+    for who, found in nodes.items():
         for name, parts in (("python", 2), ("dask", 3), ("distributed", 3)):
-            theirs, mine = (
-                ".".join(str(side.get(name)).split(".")[:parts]) for side in (found["packages"], ours)
-            )
+            theirs = _leading(found["packages"].get(name), parts)
+            mine = _leading(ours.get(name), parts)
             if theirs != mine:
                 raise LdtsaError(
                     f"{who} has {name} {theirs}, but this command has {mine}. Use the same on both."
                 )
+
+
+def _leading(version: object, parts: int) -> str:
+    return ".".join(str(version).split(".")[:parts])

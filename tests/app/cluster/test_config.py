@@ -14,7 +14,7 @@ import yaml
 from dask_kubernetes import operator
 from distributed.cli import dask_scheduler, dask_worker
 
-from ldtsa_dask.app.cluster import backends, config, connect
+from ldtsa_dask.app.cluster import backends, config, connect, queues
 from ldtsa_dask.errors import LdtsaError
 from tests.app.cluster.servers import write_config
 
@@ -117,7 +117,7 @@ def test_pbs_job_script(tmp_path, monkeypatch):
     given["options"] |= {"interface": "lo", "shared_temp_directory": ".", "job_extra_directives": ["-m n"]}
     spec = write_config(tmp_path, **given)
     site = dask.config.set({"jobqueue.pbs.job-script-prologue": ["module load python"]})
-    with site, backends.job_queue(config.read(spec)) as cluster:
+    with site, queues.job_queue(config.read(spec)) as cluster:
         *header, command = filter(None, cluster.job_script().splitlines())
         assert {
             "#PBS -N ldtsa",
@@ -155,11 +155,13 @@ def crd_schema(name):
     return closed(crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"])
 
 
+@pytest.mark.slow
 def test_kubernetes_manifest_fits_the_operators_crd(tmp_path):
     given = shipped("kubernetes")
     given["options"] |= {"image_pull_secrets": ["pull"], "node_selector": {"pool": "cpu"}}
     wanted = config.read(write_config(tmp_path, **given))
-    resource, validator = backends.manifest(wanted), jsonschema.Draft4Validator(crd_schema("daskcluster"))
+    resource = backends.manifest(wanted)
+    validator = jsonschema.Draft4Validator(crd_schema("daskcluster"))
     spec = resource["spec"]
     validator.validate(spec)
     assert spec["worker"]["replicas"] == 2

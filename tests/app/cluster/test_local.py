@@ -1,17 +1,21 @@
 import os
 import signal
+import socket
+import ssl
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
 
+import dask
 import psutil
 import pytest
 from threadpoolctl import threadpool_info
 
-from ldtsa_dask.app.cluster import connect, local
+from ldtsa_dask.app.cluster import connect, private, resources, scheduler_for
 from ldtsa_dask.errors import LdtsaError
 from ldtsa_dask.parallel.graph import active_client
+from ldtsa_dask.parallel.writing import Plan
 from tests.app.cluster.servers import eventually, gone, interruptible, write_config
 
 GIB = 1 << 30
@@ -24,9 +28,9 @@ try:
         warm_up()
         print(flush=True)
     if sys.argv[1] == "launching":
-        from distributed import LocalCluster
-        scale = LocalCluster.scale
-        LocalCluster.scale = lambda *args: (scale(*args), print(flush=True))[0]
+        from distributed import SpecCluster
+        scale = SpecCluster.scale
+        SpecCluster.scale = lambda *args: (scale(*args), print(flush=True))[0]
     with connect() as client:
         future = client.submit(lambda: (print(flush=True), time.sleep(600)))
         if sys.argv[1] == "error":
@@ -62,12 +66,16 @@ def listening():
     return {link.laddr for link in sockets if link.status == psutil.CONN_LISTEN}
 
 
-def test_the_default_is_one_thread_a_worker_on_loopback(monkeypatch):
+@pytest.mark.slow
+def test_the_local_cluster_is_one_thread_a_worker_on_loopback(monkeypatch):
     monkeypatch.setenv("LDTSA_EARLIER", "1")
     before = listening()
     with connect() as client:
         assert active_client() is client
-        assert list(client.nthreads().values()) == [1] * local.size(local.CPU_COUNT, local.usable_memory())[0]
+        assert (
+            list(client.nthreads().values())
+            == [1] * resources.share(resources.CPU_COUNT, resources.usable_memory())[0]
+        )
         assert {pool["num_threads"] for pool in client.submit(threadpool_info).result()} == {1}
         opened = listening() - before
         assert {ip for ip, _ in opened} == {"127.0.0.1"} and 8787 not in {port for _, port in opened}
@@ -82,12 +90,78 @@ def test_the_default_is_one_thread_a_worker_on_loopback(monkeypatch):
     assert dict(os.environ) == environment
 
 
+def reply_to(address, context=None):
+    """The first bytes that a port sends to a new connection. Dask greets each peer that it accepts."""
+    with socket.create_connection(address, timeout=60) as link:
+        try:
+            if context is None:
+                link.sendall(b"GET /sitemap.json HTTP/1.0\r\n\r\n")
+                return link.recv(100)
+            with context.wrap_socket(link) as encrypted:
+                return encrypted.recv(100)
+        except (ssl.SSLError, ConnectionError):
+            return b""
+
+
+def trusting_anyone(security=None):
+    """A client's TLS context that accepts any server, with the certificate of `security` or with none."""
+    if security is None:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    else:
+        context = security.get_connection_args("client")["ssl_context"]
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    return context
+
+
+@pytest.mark.slow
+def test_every_port_of_the_local_cluster_refuses_whoever_lacks_the_runs_key(tmp_path):
+    before = listening()
+    with connect(write_config(tmp_path, kind="local", workers=1)) as client:
+        opened = listening() - before
+        assert len(opened) == 3  # the scheduler, the nanny and the worker; no HTTP
+        for address in opened:
+            assert reply_to(address, trusting_anyone(client.security))
+            assert not reply_to(address, trusting_anyone(private.new_security()))
+            assert not reply_to(address, trusting_anyone())
+            assert b"HTTP" not in reply_to(address)
+        assert client.submit(abs, -1).result() == 1
+
+        family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        named = {link.laddr for process in family for link in process.net_connections("unix") if link.laddr}
+        for path in named:  # the fork server's
+            assert os.stat(os.path.dirname(path)).st_mode & 0o077 == 0
+
+
+def plan(bytes_in, task_bytes=1 << 20):
+    return Plan(
+        tiles=1, empty_tiles=0, tile_shape=(1, 1), bytes_in=bytes_in, bytes_out=1, task_bytes=task_bytes
+    )
+
+
+def test_a_small_job_runs_on_threads_and_opens_no_port(monkeypatch):
+    monkeypatch.setattr(resources, "CPU_COUNT", 64)
+    monkeypatch.setattr(resources, "usable_memory", lambda: 8 * GIB)
+    before = listening()
+    with scheduler_for(None, plan(GIB)):
+        assert active_client() is None
+        assert dask.config.get("num_workers") == 6
+        assert listening() <= before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("spec", "bytes_in"), [(None, 5 * GIB), ("local", 1)])
+def test_a_large_job_or_one_that_asks_gets_worker_processes(spec, bytes_in):
+    with scheduler_for(spec, plan(bytes_in)):
+        assert active_client().submit(os.getpid).result() != os.getpid()
+
+
 @pytest.mark.parametrize(
     ("cores", "memory", "expected"),
     [(8, 34 * GIB, (8, 4 * GIB)), (64, 8 * GIB, (6, GIB)), (4, GIB, (1, 3 * GIB // 4))],
 )
 def test_workers_fit_cores_and_memory(cores, memory, expected):
-    assert local.size(cores, memory) == expected
+    assert resources.share(cores, memory) == expected
 
 
 @pytest.mark.parametrize(
@@ -103,9 +177,10 @@ def test_a_limit_on_an_enclosing_cgroup_counts(tmp_path, line, limit_file):
     for name, text in texts.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert local.usable_memory(tmp_path) == 1_000_000
+    assert resources.usable_memory(tmp_path) == 1_000_000
 
 
+@pytest.mark.slow
 def test_a_config_sets_the_size_and_adapts(tmp_path):
     options = {"memory_limit": "1GiB", "threads_per_worker": 2}
     with connect(write_config(tmp_path, kind="local", adapt={"maximum": 2}, options=options)) as client:
@@ -116,14 +191,16 @@ def test_a_config_sets_the_size_and_adapts(tmp_path):
         assert not any(future.done() for future in backlog)
 
 
+@pytest.mark.slow
 def test_a_task_that_kills_its_workers_is_explained():
     with pytest.raises(LdtsaError, match="workers in turn died .* memory"), connect() as client:
         client.submit(os._exit, 1).result()
 
 
 @pytest.mark.parametrize(("when", "status"), [("done", 0), ("error", 3)])
+@pytest.mark.slow
 def test_it_ends_quietly_without_waiting_for_tasks(when, status):
-    if when == "error" and local.CPU_COUNT < 2:
+    if when == "error" and resources.CPU_COUNT < 2:
         pytest.skip("needs a second worker")
     with busy(when) as process:
         assert (process.communicate(timeout=180)[1], process.returncode) == (b"", status)
@@ -139,6 +216,7 @@ def test_it_ends_quietly_without_waiting_for_tasks(when, status):
         ("running", signal.SIGKILL, -9),
     ],
 )
+@pytest.mark.slow
 def test_a_signal_leaves_no_noise_and_no_process(when, number, status):
     with busy(when) as process:
         process.stdout.readline()

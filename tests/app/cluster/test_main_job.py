@@ -15,6 +15,8 @@ from tests.app.cluster.servers import LDTSA, PASSWORD, eventually, slurm_config,
 from tests.s3 import SECRET, bucket, s3_environment, upload  # noqa: F401
 from tests.scenes import fields, scattered
 
+pytestmark = pytest.mark.slow
+
 
 def classify(*arguments):
     done = subprocess.run([*LDTSA, "classify", *map(str, arguments)], capture_output=True, text=True)

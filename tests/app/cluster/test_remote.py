@@ -14,6 +14,8 @@ from ldtsa_dask.parallel.gather import each
 from tests.app.cluster import servers
 from tests.app.cluster.servers import PASSWORD, eventually, slurm_config, write_config
 
+pytestmark = pytest.mark.slow
+
 
 def with_package(folder, source):
     """An environment in which `import ldtsa_dask` runs `source`."""
