@@ -38,13 +38,13 @@ def classify(job: recipe.Classify) -> None:
     test = labels_of(job, job.test) if job.test else None
     if job.probability_sample and (test is None or test.has_polygons):
         raise LdtsaError("--probability-sample needs reference points or pixels. Give them with --test FILE.")
-    # The test labels shape only the report, so a run may be finished with other ones.
-    run_id = token(raster_of(scene).name, labels.fingerprint, model.get_params(), __version__)
-    out.check(job.resolved(), run_id, [*urls_of(scene), *labels.urls, *(test.urls if test else ())])
     plan = plan_of(model, scene, labels)
     if job.dry_run:
         show_plan(plan)
         return
+    # The test labels shape only the report, so a run may be finished with other ones.
+    run_id = token(raster_of(scene).name, labels.fingerprint, model.get_params(), __version__)
+    out.check(job.resolved(), run_id, [*urls_of(scene), *labels.urls, *(test.urls if test else ())])
 
     with scheduler_for(job.cluster, plan):
         plan.require_fit()
