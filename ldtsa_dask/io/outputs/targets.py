@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -11,7 +10,9 @@ from pathlib import Path
 
 from ...errors import LdtsaError, redact
 from ...parallel.writing import require_on_workers
-from ..storage import absolute, is_local, locate
+from ..storage import is_local, locate
+from . import files
+from .claims import claim, resolved
 
 
 def require_apart(target: str, inputs: Iterable[str]) -> None:
@@ -23,12 +24,6 @@ def require_apart(target: str, inputs: Iterable[str]) -> None:
             raise LdtsaError(
                 f"Writing to {redact(target)} would change the input {redact(url)}. Choose another output."
             )
-
-
-def resolved(path: str | os.PathLike) -> str:
-    """An absolute URL, or a path without links."""
-    url = absolute(path)
-    return Path(url).resolve().as_posix() if is_local(url) else url
 
 
 def require_visible(inputs: Sequence[str]) -> None:
@@ -65,19 +60,25 @@ def exists_error(target: str, reason: str = "already exists") -> FileExistsError
 def whole_file(target: str) -> Iterator[Path]:
     """A path in a scratch folder. If the block succeeds, the file there becomes `target` in one step."""
     target = resolved(target)
-    (fs, path), local = locate(target), is_local(target)
-    if local:
-        fs.makedirs(os.path.dirname(path), exist_ok=True)
-    # Beside a local target, so that the rename cannot become a copy.
-    with tempfile.TemporaryDirectory(
-        prefix=".ldtsa-", dir=os.path.dirname(path) if local else None
-    ) as folder:
-        scratch = Path(folder, os.path.basename(path))
+    with claim(target) as held, held.local_scratch() as folder:
+        scratch = folder / target.rpartition("/")[2]
         yield scratch
-        if local:
-            os.replace(scratch, path)
-        else:
-            fs.put_file(str(scratch), path)
+        held.require_held()
+        put_file(scratch, target)
+
+
+def put_file(scratch: Path, target: str) -> None:
+    """Make a file of a claim's local scratch folder the `target`."""
+    files.make_folder(target.rpartition("/")[0])
+    if not is_local(target):
+        fs, path = locate(target)
+        fs.put_file(str(scratch), path)
+        return
+    if os.path.exists(target):
+        # Or a power cut could leave neither the old file nor the new one.
+        with scratch.open("rb") as file:
+            os.fsync(file.fileno())
+    os.replace(scratch, target)
 
 
 def write_text(target: str, text: str) -> None:
