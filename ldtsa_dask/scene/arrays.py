@@ -84,7 +84,7 @@ def grid_of(array: xr.DataArray) -> Grid:
 def legend_attrs(legend: Legend) -> dict[str, Any]:
     """A class map's legend as CF flags. CF allows only plain words there, so exact names go beside them."""
     words = ("".join(c if c.isascii() and c.isalnum() else "_" for c in name) for name in legend.names)
-    return {
+    attrs: dict[str, Any] = {
         "flag_values": list(legend.codes),
         "flag_meanings": " ".join(
             word if word.strip("_") else f"class_{code}"
@@ -93,6 +93,9 @@ def legend_attrs(legend: Legend) -> dict[str, Any]:
         "flag_colors": " ".join(legend.colours),
         "class_names": json.dumps(legend.names, ensure_ascii=False),
     }
+    if legend.unknown is not None:
+        attrs["unknown"] = legend.unknown
+    return attrs
 
 
 def legend_of(array: xr.DataArray) -> Legend | None:
@@ -103,4 +106,10 @@ def legend_of(array: xr.DataArray) -> Legend | None:
     exact = array.attrs.get("class_names")
     names = json.loads(exact) if exact else array.attrs.get("flag_meanings", "").split()
     colours = array.attrs.get("flag_colors", "").split()
-    return Legend.of(codes, dict(zip(codes, names, strict=False)), dict(zip(codes, colours, strict=False)))
+    unknown = str(array.attrs.get("unknown"))  # a GeoTIFF's tags are text
+    return Legend.of(
+        codes,
+        dict(zip(codes, names, strict=False)),
+        dict(zip(codes, colours, strict=False)),
+        int(unknown) if unknown.isdigit() else None,
+    )

@@ -4,9 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+#: Fills in common use. MODIS has -28672 and netCDF -32767; the limits of 16 bits outlive a cast to floats.
+_USUAL_FILLS = (0, -999, -9999, 9999, -99999, -28672, -32767, -32768, 32767, 65535)
+#: The limits of float32 as various programs round them, netCDF's default, and the climate models'.
+_FLOAT_FILLS = (-3.4028235e38, 3.4028235e38, -3.402823e38, -3.40282e38, -3.4e38, 9.969209968386869e36, 1e20)
+
+
+@lru_cache
+def fill_values(dtype: np.dtype) -> np.ndarray:
+    """The values of a dtype that are a fill, declared or not, where a pixel has one in every band.
+
+    >>> fill_values(np.dtype("uint16")).tolist()
+    [0, 9999, 32767, 65535]
+    """
+    dtype = np.dtype(dtype)
+    if dtype.kind == "f":
+        largest = float(np.finfo(dtype).max)
+        rounded = np.array(_FLOAT_FILLS, np.float32).tolist()
+        values = [*_USUAL_FILLS, *_FLOAT_FILLS, *rounded, -largest, largest]
+    elif dtype.kind == "b":
+        values = [0]
+    else:
+        limits = np.iinfo(dtype)
+        values = [value for value in _USUAL_FILLS if limits.min <= value <= limits.max]
+        values += [limits.min, limits.max]
+    with np.errstate(over="ignore"):
+        held = np.unique(np.array(values, dtype))
+    held = held[np.isfinite(held)]
+    held.flags.writeable = False
+    return held
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,11 +128,16 @@ class Bands:
             nodata = self.nodata.astype(stored.dtype if stored.dtype.kind == "f" else float)
         return (stored == _down(nodata, stored)) | ~np.isfinite(stored)
 
+    def undeclared_fill(self, stored: np.ndarray) -> np.ndarray:
+        """The pixels of stored values, bands first, that have one undeclared `fill_values` in every band."""
+        found = _uniform_fill(stored)
+        found[found] = ~self.filled(stored[:, found]).all(axis=0)
+        return found
+
     def missing(self, stored: np.ndarray) -> np.ndarray:
         """Where stored values, bands first, are nodata. A pixel is valid if no band in use is missing."""
-        if self.zero_fill:
-            return ~np.isfinite(stored) | ~stored.any(axis=0)
-        return self.filled(stored)
+        in_band = ~np.isfinite(stored) if self.zero_fill else self.filled(stored)
+        return in_band | _uniform_fill(stored)
 
     def physical(self, stored: np.ndarray, dtype: type = np.float64) -> np.ndarray:
         """Stored values, bands first, with scale and offset applied and NaN for nodata."""
@@ -111,6 +147,14 @@ class Bands:
             values = values.astype(dtype, copy=False)
         values[self.missing(stored)] = np.nan
         return values
+
+
+def _uniform_fill(stored: np.ndarray) -> np.ndarray:
+    """The pixels that have one of `fill_values` in every band."""
+    found = np.asarray(np.isin(stored[0], fill_values(stored.dtype)))
+    suspects = stored[:, found]
+    found[found] = (suspects == suspects[0]).all(axis=0)
+    return found
 
 
 def _down(per_band: np.ndarray, like: np.ndarray) -> np.ndarray:

@@ -45,9 +45,19 @@ def as_scene(scene: xr.DataArray | xr.Dataset, variable: Variables = None) -> xr
     return result
 
 
+def in_memory(array: xr.DataArray) -> bool:
+    """Whether an array without Dask chunks holds its values, and does not index a file. Reads no pixel."""
+    nothing = array.variable[(slice(0, 0),) * array.ndim]
+    try:
+        owner = nothing.values.base
+    except Exception:  # some backends fail on an empty selection; NumPy never does
+        return False
+    return isinstance(owner, np.ndarray) and owner.size > 0
+
+
 def _lazy(array: xr.DataArray, axes: Axes) -> xr.DataArray:
     # xarray loads a file that it indexes lazily as soon as it is cast, stacked or given a new axis.
-    if array.chunks or array.variable._in_memory:
+    if array.chunks or in_memory(array):
         return array
     return array.chunk({dim: "auto" if dim in (axes.y, axes.x) else -1 for dim in array.dims})
 

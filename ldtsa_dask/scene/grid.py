@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, NamedTuple
@@ -33,6 +33,12 @@ class Window(NamedTuple):
     left: int
     bottom: int
     right: int
+
+    @classmethod
+    def around(cls, windows: Iterable[Window]) -> Window:
+        """The smallest window that holds some others."""
+        tops, lefts, bottoms, rights = zip(*windows, strict=True)
+        return cls(min(tops), min(lefts), max(bottoms), max(rights))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -103,7 +109,8 @@ class Grid:
     def to_pixels(self, xs: np.ndarray, ys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Fractional (rows, columns) of map positions."""
         t = ~self.transform
-        dx, dy = xs - self.transform.c, ys - self.transform.f
+        dx = xs - self.transform.c
+        dy = ys - self.transform.f
         return t.d * dx + t.e * dy, t.a * dx + t.b * dy
 
 
@@ -141,7 +148,8 @@ class Tiling:
         return ((row, col) for col, row in product(range(cols), range(rows)))
 
     def window(self, tile: Tile) -> Window:
-        top, left = tile[0] * self.size[0], tile[1] * self.size[1]
+        top = tile[0] * self.size[0]
+        left = tile[1] * self.size[1]
         return Window(top, left, top + self.size[0], left + self.size[1]).clipped(self.whole)
 
     def touching(self, window: Window) -> list[Tile]:

@@ -19,6 +19,8 @@ class Source:
     ----------
     dtype : of what `read` returns, in native byte order.
     block : rows and columns that storage decodes as a unit, or (1, 1) where any window is as cheap.
+    block_offset : rows and columns of the first stored block that lie before the grid's corner, as in a crop.
+    working_bytes : memory that `read` needs for each pixel of a window, beyond twice its result.
     band_block : bands that storage decodes as a unit, if fewer than all and `read` can take `bands`.
     urls : every file or store that it reads, absolute.
     token : differs whenever the pixels may differ: other files, other options, a file rewritten.
@@ -31,6 +33,8 @@ class Source:
     bands: Bands
     dtype: np.dtype
     block: tuple[int, int]
+    block_offset: tuple[int, int] = (0, 0)
+    working_bytes: int = 0
     band_block: int | None = None
     urls: tuple[str, ...]
     token: str
@@ -41,7 +45,8 @@ class Source:
     @property
     def remote(self) -> bool:
         """Whether reads wait for a network, so that several at once finish sooner."""
-        return any("://" in url for url in self.urls)
+        # What follows the last "::" is where an archive itself lies.
+        return any("://" in url.rpartition("::")[2] for url in self.urls)
 
     def read(self, window: Window, bands: slice = slice(None)) -> np.ndarray:
         """Stored values as (band, y, x), in whatever memory order storage has. Safe from any thread.

@@ -68,6 +68,34 @@ def fills_of(attrs: Mapping[Any, Any]) -> list[float]:
     return list(dict.fromkeys(value for value in values if np.isfinite(value)))
 
 
+def nodata_of(array: xr.DataArray) -> float | None:
+    """The value that stands for nodata in an array as it is, or None if it declares none.
+
+    Attributes count in the order of `FILLS`, and a number before NaN. A fill that xarray has decoded is NaN.
+
+    >>> nodata_of(xr.DataArray([1, 2], attrs={"nodata": 0, "_FillValue": 255}))
+    255
+    """
+    encoded = _numbers(array.encoding.get("_FillValue"))
+    if fills := fills_of(array.attrs):
+        return _as_stored(fills[0], array.dtype)
+    if array.dtype.kind != "f":
+        return _as_stored(encoded[0], array.dtype) if encoded and np.isfinite(encoded[0]) else None
+    declared = any(array.attrs.get(name) is not None for name in ("_FillValue", "missing_value", "nodata"))
+    # xarray gives every float variable that it writes a fill of NaN, unasked, so that one counts only if
+    # rioxarray found it in a file.
+    decoded = bool(encoded) and (not np.isnan(encoded[0]) or "rasterio_dtype" in array.encoding)
+    return np.nan if declared or decoded else None
+
+
+def _as_stored(fill: float, dtype: np.dtype) -> float:
+    """A fill as a whole number, for an array of them."""
+    if dtype.kind not in "iu" or not fill.is_integer():
+        return fill
+    largest = np.iinfo(dtype).max
+    return largest if fill == float(largest) else int(fill)  # a float rounds the limit of 64 bits
+
+
 def _numbers(value: Any) -> list[float]:
     if isinstance(value, str):
         value = re.findall(r"[-+]?\.?\d[\d.]*(?:[eE][-+]?\d+)?", value)
@@ -125,7 +153,8 @@ def bands_of(scene: xr.DataArray) -> Bands:
 
 
 def _fill(scene: xr.DataArray) -> np.ndarray:
-    fill = np.array(next(iter(fills_of(scene.attrs)), np.nan))
+    declared = nodata_of(scene)
+    fill = np.array(np.nan if declared is None else declared, float)
     if scene.dtype.kind == "f":
         # xarray has scaled a fill that it does not know, such as `nodata`, along with the measurements.
         fill = storable(fill, scene.dtype).astype(scene.dtype)
