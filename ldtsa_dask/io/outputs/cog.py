@@ -1,130 +1,212 @@
-"""Turn a variable of a finished store into a Cloud-Optimised GeoTIFF, in bounded memory."""
+"""Turn arrays of a filled store into Cloud-Optimised GeoTIFFs, in one pass over the chunks that it holds.
+
+Workers take squares of the grid, and leave the compressed blocks of each, with its first overviews, in a
+scratch folder. The submitting process adds the last overviews and puts the blocks in order.
+"""
 
 from __future__ import annotations
 
-import warnings
-from contextlib import suppress
+import math
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from xml.etree import ElementTree
+from typing import Any, NamedTuple
 
 import numpy as np
-import rasterio
-import rasterio.shutil
 import xarray as xr
-from rasterio.errors import NotGeoreferencedWarning
 
-from ...parallel.progress import tracked
-from ...scene.arrays import bands_of, grid_of, legend_of
-from ...scene.grid import Tiling
-from ...scene.legend import Legend
-from ..storage import locate
-from .store import nodata_of
-from .targets import whole_file, write_text
+from ...parallel.gather import each
+from ...scene.arrays import legend_of
+from ...scene.grid import Tile, Tiling, Window
+from ..storage import is_local
+from . import files, geotags, tiff
+from .chunks import StoredLayers
+from .claims import claim
+from .layout import written_nodata
+from .pyramid import Pyramid
+from .store import Store
+from .targets import put_file
+from .tiff import Level, Span
 
-_TAGS = (
-    "flag_values",
-    "flag_meanings",
-    "flag_colors",
-    "class_names",
-    "training_pixels",
-    "ldtsa_model",
-    "ldtsa_options",
-)
+#: Takes a window's (depth, y, x) values by name, on a worker, and gives something small.
+Visitor = Callable[[dict[str, np.ndarray], Window], Any]
+
+#: The side of a block, unless so many bands would make it larger than `_SQUARE_BYTES`.
+_BLOCK = 512
+#: The most that a square, and the squares that one task reads together, may hold.
+_SQUARE_BYTES = 64 << 20
+_TASK_BYTES = 256 << 20
+#: Below this many pixels, squares are smaller so that every worker gets some.
+_MANY_PIXELS = 1 << 27
+_SIDECARS = (".aux.xml", ".ovr", ".msk")
+
+
+class _Job(NamedTuple):
+    """Some whole squares, and the stored tiles of each array that they touch."""
+
+    window: Window
+    stored: dict[str, list[Tile]]
+
+
+class _Block(NamedTuple):
+    array: str
+    level: int
+    tile: Tile
+    span: Span
+
+
+@dataclass(frozen=True)
+class _Encoder:
+    """The workers' part."""
+
+    arrays: Mapping[str, StoredLayers]
+    pyramids: Mapping[str, Pyramid]
+    squares: Tiling
+    scratch: str
+    visit: Visitor | None
+
+    def __call__(self, job: _Job) -> tuple[list[_Block], list[tuple[Window, Any]]]:
+        values = {name: array.read(job.window, job.stored[name]) for name, array in self.arrays.items()}
+        file = uuid.uuid4().hex
+        content = bytearray()
+        blocks = []
+        visits = []
+        for place in self.squares.touching(job.window):
+            square = _unclipped(self.squares, place)
+            for name, pyramid in self.pyramids.items():
+                part = values[name][:, *square.within(job.window).slices].astype(pyramid.dtype, copy=False)
+                for level, tile, data in pyramid.blocks_of(part, square):
+                    blocks.append(_Block(name, level, tile, Span(file, len(content), len(data))))
+                    content += data
+            if self.visit:
+                window = self.squares.window(place)
+                inside = window.within(job.window).slices
+                parts = {name: block[:, *inside] for name, block in values.items()}
+                visits.append((window, self.visit(parts, window)))
+        if blocks:
+            files.put(f"{self.scratch}/{file}", bytes(content))
+        return blocks, visits
+
+
+def write_geotiffs(
+    store: Store, data: xr.Dataset, targets: Mapping[str, str], visit: Visitor | None = None
+) -> list[Any]:
+    """Write some arrays of a store, by name, to `targets`. Files there are replaced once all are whole.
+
+    `data` describes the arrays. Returns what `visit` gave for each square that was read, row by row.
+    """
+    arrays = {name: array for name, array in store.arrays().items() if name in targets}
+    squares = _squares(arrays)
+    pyramids = {
+        name: _pyramid(array, data[name], min(_BLOCK, squares.size[0])) for name, array in arrays.items()
+    }
+    descriptions = {name: geotags.describe(data[name]) for name in arrays}
+    with ExitStack() as stack:
+        claims = [stack.enter_context(claim(target)) for target in targets.values()]
+        scratch = stack.enter_context(claims[0].scratch())
+        folder = Path(scratch) if is_local(scratch) else stack.enter_context(claims[0].local_scratch())
+
+        encoder = _Encoder(arrays, pyramids, squares, scratch, visit)
+        results = each("Writing GeoTIFF", encoder, _jobs(arrays, pyramids, squares))
+        blocks = [block for found, _ in results for block in found]
+        if not is_local(scratch):
+            parts = {block.span.file for block in blocks}
+            files.for_each(scratch, lambda part: files.download(f"{scratch}/{part}", folder / part), parts)
+
+        def assemble(name: str) -> Path:
+            path = folder / uuid.uuid4().hex
+            own = [block for block in blocks if block.array == name]
+            tiff.write(path, descriptions[name].fields, _levels(pyramids[name], own, squares, folder), folder)
+            if sidecar := descriptions[name].sidecar:
+                path.with_suffix(".aux.xml").write_text(sidecar, encoding="utf-8")
+            return path
+
+        with ThreadPoolExecutor(len(targets)) as pool:
+            paths = list(pool.map(assemble, targets))
+            for held in set(claims):
+                held.require_held()
+            list(pool.map(_replace, paths, targets.values()))
+    visits = dict(pair for _, found in results for pair in found)
+    return [visits[window] for window in sorted(visits)]
+
+
+def _squares(arrays: Mapping[str, StoredLayers]) -> Tiling:
+    """They depend on the grid and the types alone, so that every chunking gives the same file."""
+    shape = next(iter(arrays.values())).tiling.shape
+    pixel_bytes = sum(array.pixel_bytes for array in arrays.values())
+    side = 4 * _BLOCK if math.prod(shape) > _MANY_PIXELS else 2 * _BLOCK
+    if max(shape) <= _BLOCK:
+        side = _BLOCK
+    while side > 16 and side * side * pixel_bytes > _SQUARE_BYTES:  # TIFF's blocks are multiples of 16
+        side //= 2
+    return Tiling(shape, (side, side))
+
+
+def _pyramid(array: StoredLayers, described: xr.DataArray, block: int) -> Pyramid:
+    dtype = geotags.tiff_dtype(array.dtype)
+    holds_codes = described.ndim == 2 and legend_of(described) is not None
+    return Pyramid(
+        shape=array.tiling.shape,
+        depth=array.depth,
+        dtype=dtype,
+        fill=dtype.type(array.fill),
+        block=block,
+        sparse=written_nodata(described) is not None,
+        averaged=dtype.kind == "f" and not holds_codes,
+    )
+
+
+def _jobs(arrays: Mapping[str, StoredLayers], pyramids: Mapping[str, Pyramid], squares: Tiling) -> list[_Job]:
+    """Jobs are about as large as a chunk, where that is larger than a square, so that few read each one."""
+    chunks = next(iter(arrays.values())).tiling
+    side = squares.size[0]
+    most = max(1, _TASK_BYTES // (side * side * sum(array.pixel_bytes for array in arrays.values())))
+    across = min(most, max(1, round(chunks.size[1] / side)))
+    down = min(most // across, max(1, round(chunks.size[0] / side)))
+    groups = Tiling(squares.shape, (down * side, across * side))
+
+    stored: dict[Tile, dict[str, list[Tile]]] = defaultdict(lambda: {name: [] for name in arrays})
+    listed = files.for_each(next(iter(arrays.values())).folder, StoredLayers.stored_tiles, arrays.values())
+    for name, tiles in zip(arrays, listed, strict=True):
+        for tile in tiles:
+            for group in groups.touching(chunks.window(tile)):
+                stored[group][name].append(tile)
+    # Without a nodata value, the zeros of an absent chunk are data.
+    wanted = list(stored) if all(pyramid.sparse for pyramid in pyramids.values()) else list(groups)
+    return [_Job(_unclipped(groups, group), stored[group]) for group in sorted(wanted)]
+
+
+def _unclipped(tiling: Tiling, tile: Tile) -> Window:
+    top = tile[0] * tiling.size[0]
+    left = tile[1] * tiling.size[1]
+    return Window(top, left, top + tiling.size[0], left + tiling.size[1])
+
+
+def _levels(pyramid: Pyramid, blocks: list[_Block], squares: Tiling, folder: Path) -> list[Level]:
+    """The workers' blocks, and those of the overviews in which a block spans several squares."""
+    levels = [Level(tiling, {}) for tiling in pyramid.tilings()]
+    for block in blocks:
+        levels[block.level].blocks[block.tile] = block.span
+    for number in range(1, len(levels)):
+        if pyramid.block << number > squares.size[0]:
+            pyramid.add_overview(levels[number - 1], levels[number], folder, uuid.uuid4().hex)
+    return levels
+
+
+def _replace(path: Path, target: str) -> None:
+    put_file(path, target)
+    stale = list(_SIDECARS)  # an older file's would be read as this one's
+    if path.with_suffix(".aux.xml").exists():
+        put_file(path.with_suffix(".aux.xml"), f"{target}.aux.xml")
+        stale.remove(".aux.xml")
+    folder, _, name = target.rpartition("/")
+    files.delete(folder, [name + ending for ending in stale])
 
 
 def export(store: str, variable: str, target: str) -> None:
-    """Write `target`, replacing any file there only once the new one is whole."""
-    array = xr.open_zarr(store, chunks=None, mask_and_scale=False, zarr_format=3)[variable]
-    legend = legend_of(array) if array.ndim == 2 else None
-    fs, path = locate(target)
-    # GDAL's default cache is a share of the machine's memory, whatever the process may use.
-    with whole_file(target) as scratch, rasterio.Env(GDAL_CACHEMAX=256 << 20), warnings.catch_warnings():
-        warnings.simplefilter("ignore", NotGeoreferencedWarning)
-        # The COG driver can only copy, and given an array it would hold all of it.
-        plain = scratch.with_name(f"plain-{scratch.name}")
-        _write_plain(array, legend, plain)
-        rasterio.shutil.copy(
-            plain,
-            scratch,
-            driver="COG",
-            compress="deflate",
-            level=1,
-            bigtiff="if_safer",
-            sparse_ok=nodata_of(array) is not None,
-            num_threads="all_cpus",
-            # Any averaging of class codes invents classes.
-            overview_resampling="average" if array.dtype.kind == "f" and not legend else "nearest",
-        )
-    for sidecar in (".aux.xml", ".ovr", ".msk"):  # an older file's would be read as this one's
-        with suppress(FileNotFoundError):
-            fs.rm_file(path + sidecar)
-    if legend and legend.named and _has_palette(array):
-        write_text(f"{target}.aux.xml", _category_names(legend))
-
-
-def _has_palette(array: xr.DataArray) -> bool:
-    return array.dtype in (np.uint8, np.uint16)
-
-
-def _write_plain(array: xr.DataArray, legend: Legend | None, path: Path) -> None:
-    grid, nodata = grid_of(array), nodata_of(array)
-    layers = array if array.ndim == 3 else array.expand_dims("band")
-    tiling = Tiling(grid.shape, array.encoding["chunks"][-2:])
-    profile = {"height": grid.height, "width": grid.width, "crs": grid.crs, "transform": grid.transform}
-    profile |= {
-        "count": len(layers),
-        "dtype": np.promote_types(array.dtype, "u1") if array.dtype == bool else array.dtype,
-    }
-    with rasterio.open(
-        path,
-        "w",
-        "GTiff",
-        nodata=nodata,
-        tiled=True,
-        blockxsize=512,
-        blockysize=512,
-        sparse_ok=True,
-        interleave="band",
-        bigtiff="yes",
-        photometric="palette" if legend and _has_palette(array) else "minisblack",
-        **profile,
-    ) as file:
-        tags = {key: array.attrs[key] for key in _TAGS if key in array.attrs}
-        if "flag_values" in tags:
-            tags["flag_values"] = " ".join(map(str, np.atleast_1d(tags["flag_values"])))
-        file.update_tags(**tags)
-        _describe_layers(file, array)
-        if legend and _has_palette(array):
-            colours = zip(legend.codes, legend.colours, strict=True)
-            file.write_colormap(1, {code: (*bytes.fromhex(colour[1:]), 255) for code, colour in colours})
-        for tile in tracked("Writing GeoTIFF", tiling, len(tiling)):
-            window = tiling.window(tile)
-            block = array.variable[(..., *window.slices)].values.reshape(-1, *window.shape)
-            file.write(block, window=((window.top, window.bottom), (window.left, window.right)))
-
-
-def _describe_layers(file: rasterio.io.DatasetWriter, array: xr.DataArray) -> None:
-    lead = array.dims[0] if array.ndim == 3 else None
-    if lead not in (None, "band"):
-        labels = array.coords.get("class_name", array[lead]).values
-        file.descriptions = [label if "class_name" in array.coords else f"{lead} {label}" for label in labels]
-        return
-    bands = bands_of(array if lead else array.expand_dims("band"))
-    file.scales, file.offsets = bands.scale.tolist(), bands.offset.tolist()
-    if lead is None or bands.named:
-        file.descriptions = bands.labels if lead else (array.name,)
-    for n in range(len(bands) * (bands.wavelengths is not None)):
-        assert bands.wavelengths is not None
-        file.update_tags(
-            n + 1, wavelength=bands.wavelengths[n], wavelength_units="Nanometers", bbl=int(bands.good[n])
-        )
-
-
-def _category_names(legend: Legend) -> str:
-    """GDAL keeps a GeoTIFF's category names in a sidecar file, which rasterio cannot write."""
-    root = ElementTree.Element("PAMDataset")
-    names = ElementTree.SubElement(ElementTree.SubElement(root, "PAMRasterBand", band="1"), "CategoryNames")
-    name_of = legend.name_of
-    for code in range(legend.codes[-1] + 1):
-        ElementTree.SubElement(names, "Category").text = name_of.get(code, "")
-    return ElementTree.tostring(root, encoding="unicode")
+    data = xr.open_zarr(store, chunks=None, mask_and_scale=False, zarr_format=3)
+    write_geotiffs(Store.at(store), data, {variable: target})

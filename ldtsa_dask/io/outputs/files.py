@@ -150,3 +150,7 @@ def explaining_no_room(target: str) -> Iterator[None]:
             f"Cannot write {redact(target)}: {error.strerror}. Any older result and the finished tiles are "
             "kept. Make room or raise the limit, and repeat the command."
         ) from error
+
+
+def download(url: str, path: Path) -> None:
+    path.write_bytes(read(url))

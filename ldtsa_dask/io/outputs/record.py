@@ -1,63 +1,80 @@
 """The record of which tiles of an output are finished.
 
-Zarr leaves out chunks that hold only the fill value, so a chunk's absence says nothing. Each finished tile
-therefore leaves an empty marker file, in a folder named after the job, until the whole output is done.
+A chunk that holds only the fill value is not stored, so its absence says nothing. Each task therefore lists
+its finished tiles in a file of its own, a line of JSON a tile, until the whole output is done.
 """
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass
-
-from fsspec import AbstractFileSystem
+import json
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from ...errors import redact
 from ...scene.grid import Tile
-from ..storage import locate
+from . import files
 
 FOLDER = ".ldtsa-progress"
-_MARKER = re.compile(r"/(\d+)/(\d+)(\.sound)?$")
+_SOURCES = "sources.json"
+_RUN = "run-"
+_TILES = "tiles-"
+
+#: What was counted in each finished tile.
+Finished = dict[Tile, dict[str, int]]
 
 
 @dataclass(frozen=True)
 class Record:
-    """The markers of one job in the store at `store`."""
+    """The progress of the store at `store`, as one run keeps it."""
 
     store: str
-    job: str
+    run: str = field(default_factory=lambda: f"{_RUN}{uuid.uuid4().hex}")
 
     @property
     def url(self) -> str:
-        return f"{self.store}/{FOLDER}/{self.job}"
+        return f"{self.store}/{FOLDER}"
 
-    def begin(self) -> None:
-        self._touch("begun")
+    def begin(self, sources: str) -> None:
+        """Note that the store is ready for tiles, and the state of the sources that they will come from."""
+        files.put_all(self.url, {_SOURCES: sources.encode(), self.run: b""})
 
-    def require_visible(self) -> None:
-        """Fail where this process sees another disk than the one that began the job, or a later job."""
-        fs, path = locate(self.url)
-        if not fs.exists(f"{path}/begun"):
+    def sources(self) -> str | None:
+        """What `begin` was given, or None if the store's creation was cut short."""
+        found = files.read_if_present(f"{self.url}/{_SOURCES}")
+        return None if found is None else found.decode()
+
+    def resume(self) -> None:
+        """Shut out any workers that have outlived an earlier run."""
+        files.delete(self.url, files.tree(self.url, _RUN))
+        files.put(f"{self.url}/{self.run}", b"")
+
+    def require_current(self) -> None:
+        """Fail where this process sees another disk than the one that began the run, or a later run."""
+        if files.read_if_present(f"{self.url}/{self.run}") is None:
             raise FileNotFoundError(
-                f"A worker cannot see the output {redact(self.store)}. Write to a shared file system or to "
-                "object storage."
+                f"A worker cannot see the output {redact(self.store)}, or it was removed or taken over. "
+                "Write to a shared file system or to object storage."
             )
 
-    def mark(self, tile: Tile, sound: bool) -> None:
-        self._touch(f"{tile[0]}/{tile[1]}{'.sound' * sound}")
+    def new_list(self) -> str:
+        """The URL for one writer's lines."""
+        return f"{self.url}/{_TILES}{uuid.uuid4().hex}"
 
-    def read(self) -> tuple[set[Tile], bool]:
-        """The finished tiles, and whether any of them showed the scene to be sound."""
-        fs, path = locate(self.url)
-        markers = [match for name in fs.find(path) if (match := _MARKER.search(name))]
-        return {(int(m[1]), int(m[2])) for m in markers}, any(m[3] for m in markers)
+    def finished(self) -> Finished:
+        urls = [f"{self.url}/{name}" for name in files.tree(self.url, _TILES)]
+        tiles = {}
+        for text in files.for_each(self.url, files.read_if_present, urls):
+            # What follows the last line break was cut short by a kill or a full disk.
+            for line in (text or b"").split(b"\n")[:-1]:
+                row, col, counts = json.loads(line)
+                tiles[row, col] = counts
+        return tiles
 
-    def _touch(self, name: str) -> None:
-        fs, path = locate(f"{self.url}/{name}")
-        make_folder(fs, path.rpartition("/")[0])
-        fs.pipe_file(path, b"")
+    def remove(self) -> None:
+        files.delete_tree(self.url)
 
 
-def make_folder(fs: AbstractFileSystem, path: str) -> None:
-    """Object stores have no folders, and asking for one would make a bucket."""
-    if not fs.async_impl:
-        fs.makedirs(path, exist_ok=True)
+def line_of(tile: Tile, counts: Mapping[str, int]) -> bytes:
+    plain = {name: int(count) for name, count in counts.items()}
+    return json.dumps([int(tile[0]), int(tile[1]), plain]).encode() + b"\n"

@@ -1,194 +1,223 @@
-"""Zarr outputs: create one or take up an unfinished one, fill it tile by tile, and put it in place."""
+"""Zarr outputs: tell ours from others', create one or take up an unfinished one, and remove one.
+
+A store that is to replace another is staged: built under the other's name plus `STAGING`. A bucket cannot
+rename, so there only its metadata and record are. Its chunks go straight into the store that it will replace,
+under the other of zarr's two key separators (`c.0.0` beside `c/0/0`), where readers of that one never look.
+"""
 
 from __future__ import annotations
 
 import json
-import os
-import warnings
-from collections.abc import Collection, Mapping
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-import dask.array as da
-import numpy as np
 import xarray as xr
-import zarr
-from zarr.codecs import BloscCodec
 
-from ...errors import LdtsaError, listing, redact
-from ...scene.grid import Tile, Tiling
+from ...errors import listing, redact
+from ...scene.grid import Tiling
 from ...version import __version__
-from ..storage import is_local, locate
+from ..storage import is_local
+from . import files, layout
+from .chunks import StoredLayers, separator_of
 from .record import FOLDER, Record
-from .targets import exists_error
+from .tiles import StoreSink
 
 FORMAT = 1
 #: An output that will replace another, or become a GeoTIFF, is built under its name plus this.
 STAGING = ".partial"
 ANOTHER_JOB = "is an unfinished output of another model, source or options"
+ROOT = "zarr.json"
+
+#: The content of a store's zarr.json.
+Root = dict[str, Any]
+
+
+@dataclass
+class Store:
+    """One of our stores."""
+
+    url: str
+    root: Root
+
+    @classmethod
+    def at(cls, url: str) -> Store | None:
+        """The store that this package wrote at `url`, or None for anything else."""
+        try:
+            root = json.loads(files.read_if_present(f"{url}/{ROOT}") or "{}")
+        except ValueError:
+            return None
+        return cls(url, root) if "ldtsa_status" in root.get("attributes", {}) else None
+
+    @classmethod
+    def create(cls, url: str, data: xr.Dataset, tiling: Tiling, job: str, tiles: int) -> Store:
+        """An empty store laid out like `data`, where there is none."""
+        home = chunk_home(url)
+        replaced = cls.at(home) if home != url else None
+        separator = "." if home != url else "/"
+        if replaced and replaced.separator == ".":
+            separator = "/"
+        root, coordinates = layout.empty_store(data, tiling, separator)
+        root["attributes"] |= {
+            "Conventions": "CF-1.10",
+            "source": f"ldtsa-dask {__version__}",
+            "ldtsa_format": FORMAT,
+            "ldtsa_status": "incomplete",
+            "ldtsa_members": [str(name) for name in data.variables],
+            "ldtsa_job": job,
+            "ldtsa_tiles": tiles,
+        }
+        store = cls(url, root)
+        if home == url:
+            store.save()  # first, so that whatever follows is known to be ours
+            files.put_all(url, coordinates | store.array_documents())
+            return store
+        store.save(ldtsa_replaces=replaced.members if replaced else [])
+        _remove_undescribed(home, store)
+        files.put_all(home, coordinates)
+        return store
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        return self.root["attributes"]
+
+    @property
+    def complete(self) -> bool:
+        return self.attrs["ldtsa_status"] == "complete"
+
+    @property
+    def job(self) -> str:
+        """What identifies the model, source and options. Empty in a store that is being removed."""
+        return self.attrs["ldtsa_job"]
+
+    @property
+    def members(self) -> list[str]:
+        return self.attrs["ldtsa_members"]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """What was counted in the tiles of a complete store."""
+        return json.loads(self.attrs.get("ldtsa_counts", "{}"))
+
+    @property
+    def metadata(self) -> dict[str, dict[str, Any]]:
+        """Each array's zarr.json."""
+        return (self.root.get("consolidated_metadata") or {}).get("metadata", {})
+
+    @property
+    def separator(self) -> str:
+        return separator_of(self.metadata["x"]) if "x" in self.metadata else "/"
+
+    def arrays(self) -> dict[str, StoredLayers]:
+        """The arrays of pixels, by name."""
+        return {
+            name: StoredLayers.of(f"{chunk_home(self.url)}/{name}", metadata)
+            for name, metadata in self.metadata.items()
+            if len(metadata["shape"]) > 1
+        }
+
+    def array_documents(self) -> dict[str, bytes]:
+        return {f"{name}/{ROOT}": _encoded(metadata) for name, metadata in self.metadata.items()}
+
+    def sink(self, record: Record) -> StoreSink:
+        return StoreSink(self.arrays(), record)
+
+    def has_its_chunks(self) -> bool:
+        """False for a staged store whose chunks went when someone removed the store that held them."""
+        home = chunk_home(self.url)
+        return home == self.url or files.read_if_present(f"{home}/x/c{self.separator}0") is not None
+
+    def save(self, **attrs: Any) -> None:
+        """Write the root, with some attributes changed."""
+        self.attrs.update(attrs)
+        files.put(f"{self.url}/{ROOT}", _encoded(self.root))
+
+    def finish(self, counts: Mapping[str, int]) -> None:
+        """Declare every tile written."""
+        if is_local(self.url):
+            # Chunks that a killed worker was writing.
+            files.delete(self.url, [name for name in files.tree(self.url) if name.endswith(files.UNFINISHED)])
+        self.save(ldtsa_status="complete", ldtsa_counts=json.dumps(dict(counts), sort_keys=True))
+
+    def remove(self) -> None:
+        """A removal cut short leaves an unfinished store, not a hollow one."""
+        if self.complete:
+            self.save(ldtsa_status="incomplete", ldtsa_job="")
+        Record(self.url).remove()
+        if chunk_home(self.url) != self.url:
+            _remove_undescribed(chunk_home(self.url), self)
+        files.delete(self.url, [name for name in files.tree(self.url) if name != ROOT])
+        files.delete_tree(self.url)
+
+
+def chunk_home(url: str) -> str:
+    """The folder that holds the chunks of the store at `url`."""
+    staged_in_bucket = not is_local(url) and url.lower().endswith(f".zarr{STAGING}")
+    return url.removesuffix(STAGING) if staged_in_bucket else url
+
+
+def _shared_members(staged: Store) -> set[str]:
+    """The arrays in the home of a staged store's chunks that may be its own or those that it replaces."""
+    return {*staged.members, *staged.attrs.get("ldtsa_replaces", ())}
+
+
+def _remove_undescribed(home: str, staged: Store) -> None:
+    """Of a store and the one staged to replace it, remove whichever is not the one that `home` now shows."""
+    shown = Store.at(home)
+    shared = _shared_members(staged)
+    surplus = []
+    for key in files.tree(home):
+        name, _, rest = key.partition("/")
+        described = shown and name in shown.members and rest.startswith((ROOT, f"c{shown.separator}"))
+        if name in shared and not described:
+            surplus.append(key)
+    files.delete(home, surplus)
+
+
+def _encoded(document: Mapping[str, Any]) -> bytes:
+    return json.dumps(document).encode()
 
 
 def attributes(url: str) -> dict[str, Any] | None:
     """The root attributes of a store that this package wrote, or None for anything else."""
-    fs, path = locate(url)
-    with suppress(FileNotFoundError, NotADirectoryError):
-        attrs = json.loads(fs.cat_file(f"{path}/zarr.json")).get("attributes", {})
-        return attrs if "ldtsa_status" in attrs else None
-    return None
+    store = Store.at(url)
+    return store.attrs if store else None
 
 
 def progress(url: str) -> tuple[int, int] | None:
     """Finished and total tiles of an unfinished output, or None for anything else."""
-    attrs = attributes(url)
-    if attrs is None or attrs["ldtsa_status"] == "complete":
+    store = Store.at(url)
+    if store is None or store.complete:
         return None
-    return len(Record(url, attrs["ldtsa_job"]).read()[0]), attrs["ldtsa_tiles"]
+    return len(Record(url).finished()), store.attrs["ldtsa_tiles"]
 
 
-def require_ours(url: str) -> dict[str, Any] | None:
-    """Its attributes if `url` is our store and nothing besides, None if it is free; else an error."""
-    attrs, (fs, path) = attributes(url), locate(url)
-    if not fs.exists(path):
+def require_ours(url: str) -> Store | None:
+    """Our store if `url` holds that and nothing besides, None if it is free; else an error."""
+    entries = files.entries(url)
+    if entries is None:
         return None
-    entries = {entry.rstrip("/").rpartition("/")[2] for entry in fs.ls(path, detail=False)}
-    # A kill can leave a half-written zarr.json behind, and file managers leave their own traces.
-    entries = {
-        e for e in entries if not (e.startswith("zarr.") and e.endswith(".partial")) and e != ".DS_Store"
-    }
-    if strangers := entries - ({"zarr.json", FOLDER, *attrs["ldtsa_members"]} if attrs else set()):
+    store = Store.at(url)
+    strangers = {name for name in entries if not _is_litter(name)}
+    if store:
+        strangers -= {ROOT, FOLDER, *store.members}
+    if strangers and chunk_home(url + STAGING) == url and (staged := Store.at(url + STAGING)):
+        strangers -= _shared_members(staged)
+    if strangers:
         raise FileExistsError(
             f"{redact(url)} exists and holds what ldtsa did not write there "
             f"({listing(sorted(strangers), 3)}), "
             "so it is never replaced. Choose another name, or remove it yourself."
         )
-    return attrs
+    return store
 
 
-def workplace(target: str, job: str, variables: Collection[str], overwrite: bool) -> str:
-    """Where to build a job's store: at the target, or beside it while an old result must survive."""
-    old = require_ours(target)
-    if old is None:
-        return target
-    if old["ldtsa_status"] != "complete":
-        if old["ldtsa_job"] not in (job, "") and not overwrite:
-            raise exists_error(target, ANOTHER_JOB)
-        return target
-    if not overwrite:
-        raise exists_error(target)
-    if "scene" in old["ldtsa_members"] and "scene" not in variables:
-        raise LdtsaError(
-            f"{redact(target)} is an ingested scene, which results never replace. Choose another name."
-        )
-    return target + STAGING
-
-
-class Store:
-    """A store being written by one job. As the sink of that job, it travels to the workers."""
-
-    def __init__(self, url: str, job: str, data: xr.Dataset, tiling: Tiling, tiles: int) -> None:
-        """Take up the job's store at `url`, or begin one that is laid out like `data`."""
-        self.url, self.tiling, self.record = url, tiling, Record(url, job)
-        old = require_ours(url)
-        if old is None or old["ldtsa_job"] != job:
-            remove(url)
-            _create(url, data, tiling, {"ldtsa_job": job, "ldtsa_tiles": tiles})
-        self.complete = old is not None and old["ldtsa_job"] == job and old["ldtsa_status"] == "complete"
-        if not self.complete:
-            self.record.begin()
-        with zarr.config.set({"array.write_empty_chunks": True}):  # `put` leaves them out itself
-            self.arrays = {
-                name: zarr.open_array(url, path=str(name), mode="r+", zarr_format=3) for name in data
-            }
-
-    def put(self, tile: Tile, blocks: Mapping[str, np.ndarray]) -> None:
-        if blocks:
-            self.record.require_visible()
-        for name, block in blocks.items():
-            array = self.arrays[name]
-            if not _only(block, array.fill_value):
-                array[(..., *self.tiling.window(tile).slices)] = block if array.ndim == 3 else block[0]
-
-    def mark(self, tile: Tile, sound: bool) -> None:
-        self.record.mark(tile, sound)
-
-    def finish(self) -> None:
-        fs, path = locate(self.url)
-        if is_local(self.url):
-            for leftover in Path(path).rglob("*.partial"):  # chunks that a killed worker was writing
-                leftover.unlink(missing_ok=True)
-        _update(self.url, ldtsa_status="complete")
-        with suppress(FileNotFoundError):
-            fs.rm(f"{path}/{FOLDER}", recursive=True)
-
-
-def _only(block: np.ndarray, fill: Any) -> bool:
-    """Whether a block is all fill. zarr's own test is slower than compressing; this mostly needs a pixel."""
-    return all((np.isnan(part) if np.isnan(fill) else part == fill).all() for part in (block[:, 0, 0], block))
-
-
-def _create(url: str, data: xr.Dataset, tiling: Tiling, job: dict[str, Any]) -> None:
-    template, encoding = data.copy(), {}
-    for name, array in data.items():
-        template[name] = array.copy(data=da.empty(array.shape, dtype=array.dtype, chunks=-1))
-        encoding[name] = {
-            "chunks": (*array.shape[:-2], *tiling.size),
-            # Decodes two to three times as fast as zarr's default, at about the same size.
-            "compressors": BloscCodec(cname="lz4", clevel=5, shuffle="bitshuffle"),
-            # `_FillValue` alone would leave unwritten chunks at 0, which may be a class.
-            "fill_value": nodata_of(array) or 0,
-        }
-    template.attrs |= {
-        "Conventions": "CF-1.10",
-        "source": f"ldtsa-dask {__version__}",
-        "ldtsa_format": FORMAT,
-        "ldtsa_status": "incomplete",
-        "ldtsa_members": [str(name) for name in data.variables],
-        **job,
-    }
-    # The job is named last: a store without it is one whose creation was cut short.
-    template.attrs["ldtsa_job"] = ""
-    zarr.create_group(url, attributes=template.attrs)
-    with warnings.catch_warnings():
-        # Plain xarray expects consolidated metadata, which zarr 3 warns is not yet in its specification.
-        warnings.filterwarnings("ignore", "Consolidated metadata")
-        template.to_zarr(url, mode="a", encoding=encoding, compute=False, zarr_format=3, consolidated=True)
-    _update(url, **job)
-
-
-def nodata_of(array: xr.DataArray) -> float | None:
-    """The value that stands for nodata in an array to be written, if any."""
-    declared = array.attrs.get("_FillValue", array.attrs.get("nodata"))
-    return np.nan if declared is None and array.dtype.kind == "f" else declared
-
-
-def _update(url: str, **attrs: Any) -> None:
-    zarr.open_group(url, mode="r+", zarr_format=3).update_attributes(attrs)
+def _is_litter(name: str) -> bool:
+    """A kill can leave a half-written zarr.json behind, and file managers leave their own traces."""
+    return name == ".DS_Store" or (name.startswith("zarr.") and name.endswith(files.UNFINISHED))
 
 
 def remove(url: str) -> None:
-    """Remove one of our stores. A removal cut short leaves an unfinished store, not a hollow one."""
-    fs, path = locate(url)
-    if attributes(url) is not None:
-        _update(url, ldtsa_status="incomplete", ldtsa_job="")
-        for entry in fs.ls(path, detail=False):
-            if not entry.endswith("/zarr.json"):
-                fs.rm(entry, recursive=True)
-        fs.rm(path, recursive=True)
-
-
-def move(source: str, target: str) -> None:
-    """Put a complete store in the place of an older one. Whenever this stops, one of them is whole."""
-    remove(target)
-    (fs, old), (_, new) = locate(source), locate(target)
-    if is_local(target):
-        os.rename(old, os.path.realpath(new))
-        return
-    # Object stores can only copy, so the target reads as unfinished until its root arrives, last.
-    root = json.loads(fs.cat_file(f"{old}/zarr.json"))
-    root["attributes"] |= {"ldtsa_status": "incomplete", "ldtsa_job": ""}
-    fs.pipe_file(f"{new}/zarr.json", json.dumps(root).encode())
-    names = [name[len(old) :] for name in fs.find(old) if name != f"{old}/zarr.json"]
-    fs.copy([old + name for name in names], [new + name for name in names])
-    fs.cp_file(f"{old}/zarr.json", f"{new}/zarr.json")
-    remove(source)
+    """Remove our store at `url`, if there is one."""
+    if store := Store.at(url):
+        store.remove()

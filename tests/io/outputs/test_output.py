@@ -13,7 +13,7 @@ import xarray as xr
 from affine import Affine
 
 import ldtsa_dask as ld
-from ldtsa_dask.io.outputs import cog, store
+from ldtsa_dask.io.outputs import store
 from ldtsa_dask.io.scenes import open_layer
 from ldtsa_dask.kernels import buffers
 from ldtsa_dask.scene.arrays import bands_of, grid_of, legend_attrs, legend_of, on_grid, scene_array
@@ -29,30 +29,6 @@ LABELS = scattered(TRUTH).assign_attrs(legend_attrs(Legend.of(NAMES, NAMES)))
 @pytest.fixture(scope="module")
 def model():
     return ld.SceneClassifier(context=0).fit(SCENE, LABELS)
-
-
-@pytest.fixture
-def failing(monkeypatch):
-    """Call it with a number of tiles after which the disk is full, or with None to free it again."""
-    put, left = store.Store.put, [None]
-
-    def limited(self, tile, blocks):
-        if "classes" in blocks and left[0] is not None:
-            if left[0] == 0:
-                raise OSError("No space left on device")
-            left[0] -= 1
-        put(self, tile, blocks)
-
-    monkeypatch.setattr(store.Store, "put", limited)
-    with dask.config.set(scheduler="synchronous"):
-        yield lambda tiles: left.__setitem__(0, tiles)
-
-
-def interrupt(failing, data, target, **options):
-    failing(7)
-    with pytest.raises(OSError, match="No space"):
-        ld.write(data, target, **options)
-    failing(None)
 
 
 def test_plain_xarray_reads_the_store_with_its_grid_and_legend(model, tmp_path):
@@ -197,9 +173,9 @@ def test_inputs_and_strangers_are_never_replaced(model, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["map.tif", "map.zarr"])
-def test_a_repeated_call_does_only_the_unfinished_tiles(model, tmp_path, failing, name):
+def test_a_repeated_call_does_only_the_unfinished_tiles(model, tmp_path, interrupted, name):
     scene, reads = counted(SCENE, tmp_path)
-    interrupt(failing, model.predict(scene), tmp_path / name)
+    interrupted(ld.write, model.predict(scene), tmp_path / name)
     assert name == "map.zarr" or not (tmp_path / name).exists()
     with pytest.raises(FileExistsError, match="another model, source or options"):
         ld.write(model.predict(SCENE), tmp_path / name)
@@ -209,17 +185,17 @@ def test_a_repeated_call_does_only_the_unfinished_tiles(model, tmp_path, failing
     np.testing.assert_array_equal(open_layer(tmp_path / name), model.predict(SCENE))
 
 
-def test_resuming_with_context_leaves_no_seam(tmp_path, failing):
+def test_resuming_with_context_leaves_no_seam(tmp_path, interrupted):
     results = ld.SceneClassifier(context=2).fit(SCENE, LABELS).apply(counted(SCENE, tmp_path)[0])
-    interrupt(failing, results, tmp_path / "out.zarr")
+    interrupted(ld.write, results, tmp_path / "out.zarr")
     ld.write(results, tmp_path / "out.zarr")
     for name in results:
         np.testing.assert_array_equal(xr.open_zarr(tmp_path / "out.zarr")[name], results[name])
 
 
-def test_an_unfinished_store_shows_nodata_and_a_mark(tmp_path, failing):
+def test_an_unfinished_store_shows_nodata_and_a_mark(tmp_path, interrupted):
     from_zero = (TRUTH - 1).assign_attrs(nodata=255).chunk(y=16, x=16).rename("classes")
-    interrupt(failing, from_zero, tmp_path / "map.zarr")
+    interrupted(ld.write, from_zero, tmp_path / "map.zarr")
     found = xr.open_zarr(tmp_path / "map.zarr")
     assert found.attrs["ldtsa_status"] == "incomplete"
     assert ((found.classes == from_zero) | (found.classes == 255)).all()
@@ -229,24 +205,13 @@ def test_an_unfinished_store_shows_nodata_and_a_mark(tmp_path, failing):
 
 
 @pytest.mark.parametrize("name", ["map.tif", "map.zarr"])
-def test_a_failed_overwrite_keeps_the_old_result(model, tmp_path, failing, name):
+def test_a_failed_overwrite_keeps_the_old_result(model, tmp_path, interrupted, name):
     ld.write(TRUTH * 0 + 9, tmp_path / name)
     classes = model.predict(SCENE.chunk(y=16, x=16))
-    interrupt(failing, classes, tmp_path / name, overwrite=True)
+    interrupted(ld.write, classes, tmp_path / name, overwrite=True)
     assert (open_layer(tmp_path / name) == 9).all()
     ld.write(classes, tmp_path / name, overwrite=True)
     np.testing.assert_array_equal(open_layer(tmp_path / name), classes)
-
-
-def test_a_failed_conversion_leaves_no_geotiff(tmp_path, monkeypatch):
-    def half(source, target, **options):
-        target.write_bytes(b"II*")
-        raise OSError("No space left on device")
-
-    monkeypatch.setattr(cog.rasterio.shutil, "copy", half)
-    with pytest.raises(OSError, match="No space"):
-        ld.write(TRUTH, tmp_path / "map.tif")
-    assert os.listdir(tmp_path) == ["map.tif.partial"]
 
 
 @pytest.mark.parametrize("context", [0, 4])

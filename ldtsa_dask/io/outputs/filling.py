@@ -1,0 +1,89 @@
+"""Fill a store with lazy results tile by tile, taking up what an earlier run of the same job has left."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+
+import xarray as xr
+from dask.base import tokenize
+
+from ...parallel.lazy import rasters_of, urls_of
+from ...parallel.writing import TileWork, require_on_workers
+from ...scene.arrays import grid_of
+from . import layout, sources
+from .record import Record
+from .store import ANOTHER_JOB, FORMAT, Store, require_ours
+from .targets import exists_error, require_visible
+
+
+class Filling:
+    """The job of writing some arrays. `job` is the same for any run that would give the same tiles."""
+
+    def __init__(self, data: xr.DataArray | xr.Dataset) -> None:
+        self.data = layout.prepared(data)
+        names = [str(name) for name in self.data]
+        self.work = TileWork(dict(zip(names, rasters_of(*self.data.values()), strict=True)))
+        self.plan = self.work.plan()
+
+        #: Every file that the arrays are known to come from, a model's training data included.
+        self.inputs: list[str] = []
+        for array in [data] if isinstance(data, xr.DataArray) else data.values():
+            self.inputs += urls_of(array)
+        self.inputs = list(dict.fromkeys(self.inputs))
+
+        identity = [(name, self.work.rasters[name].name, self.data[name].attrs) for name in names]
+        grid = grid_of(self.data[names[0]])
+        self.job = tokenize(identity, tuple(grid.transform), str(grid.crs), FORMAT)
+
+    def run(self, place: str, target: str, overwrite: bool) -> tuple[Store, Counter[str]]:
+        """Write the missing tiles of the store at `place`, and total the counts of all its tiles."""
+        require_visible(self.work.sources)
+        record = Record(place)
+        store = self._resumable(record, target, overwrite)
+        if store:
+            record.resume()
+            done = record.finished()
+        else:
+            state = sources.state_of(self._sources, self.plan.tiles)
+            store = Store.create(place, self.data, self.work.tiling, self.job, self.plan.tiles)
+            record.begin(state)
+            done = {}
+        require_on_workers(record.require_current)
+        complaints = self.work.run(_PerTile(store.sink(record)), done, any(c["sound"] for c in done.values()))
+        for complaint, tiles in complaints.most_common(1):
+            warnings.warn(f"In {tiles} of {self.plan.tiles} tiles: {complaint}", stacklevel=4)
+        return store, Counter()
+
+    @property
+    def _sources(self) -> list[str]:
+        # After an operation of xarray's, the scene's files cannot be told from the other inputs.
+        return self.work.sources or self.inputs
+
+    def _resumable(self, record: Record, target: str, overwrite: bool) -> Store | None:
+        """The store that an earlier run of this job began. Any other store there is removed."""
+        store = require_ours(record.store)
+        if store is None:
+            return None
+        state = record.sources() if store.job == self.job and store.has_its_chunks() else None
+        if state is not None:
+            if not sources.have_changed(self._sources, state):
+                return store
+            if not overwrite:
+                raise exists_error(target, ANOTHER_JOB)
+        store.remove()
+        return None
+
+
+class _PerTile:
+    def __init__(self, sink):
+        self.sink = sink
+
+    def put(self, tile, blocks):
+        if blocks:
+            with self.sink.open() as writer:
+                writer.put(tile, blocks)
+
+    def mark(self, tile, sound):
+        with self.sink.open() as writer:
+            writer.mark(tile, {"sound": sound})
