@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from .bands import Bands
+from .grid import Window
 from .matching import TOLERANCE, is_hyperspectral, pair_by_wavelength
 from .sensors import known_widths
+from .source import Source
+from .views.crop import description_of
 
 #: Neighbouring bands further apart than this many usual steps have a gap between them.
 _GAP = 1.75
@@ -130,3 +135,56 @@ class _Spectrum:
         if distances.min() <= self.usual_steps[step] / 2 + TOLERANCE:
             weights[distances.argmin()] = 1
         return weights
+
+
+@dataclass(frozen=True, eq=False)
+class Resampler:
+    """Turns (band, y, x) values, stored as `bands` says, into float32 physical values on other bands.
+
+    A pixel is NaN in a band if any band that this draws on is nodata.
+    """
+
+    bands: Bands
+    weights: np.ndarray
+
+    def __call__(self, stored: np.ndarray) -> np.ndarray:
+        used = np.flatnonzero(self.weights.any(axis=0))
+        bands = self.bands.take(used)
+        stored = stored[used]
+        missing = bands.missing(stored)
+        out = np.empty((len(self.weights), *stored.shape[1:]), np.float32)
+        # Band by band, since a matrix product would round differently for each size of tile.
+        for plane, weights in zip(out, self.weights[:, used], strict=True):
+            plane[:] = weights @ bands.offset
+            drawn = np.flatnonzero(weights)
+            for band in drawn:
+                plane += stored[band] * np.float32(weights[band] * bands.scale[band])
+            plane[missing[drawn].any(axis=0)] = np.nan
+        return out
+
+
+@dataclass(kw_only=True, eq=False)
+class Resampled(Source):
+    """A source at other wavelengths."""
+
+    base: Source
+    resampler: Resampler
+
+    def read(self, window: Window, bands: slice = slice(None)) -> np.ndarray:
+        return self.resampler(self.base.read(window))[bands]
+
+    def covers(self, window: Window) -> bool:
+        return self.base.covers(window)
+
+
+def resampled_source(source: Source, resampler: Resampler, bands: Bands) -> Source:
+    """A source with the `bands` that a resampler gives. It keeps its gaps and blocks."""
+    description = description_of(source, resampler.weights.tobytes())
+    stored_bytes = len(source.bands) * source.dtype.itemsize
+    description |= {
+        "bands": bands,
+        "dtype": np.dtype(np.float32),
+        "band_block": None,
+        "working_bytes": source.working_bytes + 2 * stored_bytes,
+    }
+    return Resampled(**description, base=source, resampler=resampler)

@@ -14,6 +14,8 @@ from .bands import Bands
 _STEP_LABEL = re.compile(r"(.+)@(\d{4}-\d\d-\d\d(?:T[\d:]+)?)")
 #: Steps further apart than this, in days, are not the same time of year, however long the steps are.
 _MOST_DAYS = 16
+#: The longest step, in days, that may be missing at the start or end of a season.
+_LONGEST_END = 31
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +65,12 @@ def match_steps(needed: Bands, found: Bands, wanted: np.ndarray) -> list[tuple[S
     tolerance = min(_MOST_DAYS, step_days / 2)
     matches = {}
     if not _other_frequency(needed_steps, found_steps):
-        first_year = _dates(in_use)[0].year
-        found_years = _dates(found_steps).year
-        for years in range(found_years[0] - first_year - 1, found_years[-1] - first_year + 2):
-            match = _nearest_steps(in_use, found_steps, years, tolerance)
-            if match is not None:
-                matches[years] = match
+        matches = _matches_by_year(in_use, found_steps, tolerance, beyond=0)
+        if not matches and len(in_use) >= 3 and _is_regular(needed_steps) and _is_regular(found_steps):
+            # Steps run from the first acquisition to the last. Filling gaps would have held the nearest
+            # value for one more step, so that step may be missing at either end.
+            beyond = min(1.2 * step_days, _LONGEST_END)
+            matches = _matches_by_year(in_use, found_steps, tolerance, beyond)
     if not matches:
         raise LdtsaError(
             f"The scene has {_described(found_steps)}, where the fit had {_described(needed_steps)}. "
@@ -95,28 +97,53 @@ def _step_days(steps: list[Step]) -> float:
     return float(np.median(_days_between(steps))) if len(steps) > 1 else np.inf
 
 
+def _is_regular(steps: list[Step]) -> bool:
+    """Whether steps are of one length, but for the short one with which a year of 16-day steps ends."""
+    days = _days_between(steps)
+    if not len(days):
+        return False
+    within_year = days[np.diff(_dates(steps).year) == 0]
+    return bool(np.all(np.abs(within_year / np.median(days) - 1) < 0.15))
+
+
 def _other_frequency(needed: list[Step], found: list[Step]) -> bool:
     """Whether both have regular steps, of unlike lengths: a month is not the quarter that it starts."""
-    if len(needed) < 3 or len(found) < 2:
+    if len(needed) < 3 or not (_is_regular(needed) and _is_regular(found)):
         return False
-    for steps in (needed, found):
-        days = _days_between(steps)
-        if days.max() > 1.2 * days.min():
-            return False
-    lengths = sorted([_step_days(needed), _step_days(found)])
-    return lengths[1] > 1.25 * lengths[0]
+    shorter, longer = sorted([_step_days(needed), _step_days(found)])
+    return longer > 1.25 * shorter
 
 
-def _nearest_steps(needed: list[Step], found: list[Step], years: int, tolerance: float) -> list[Step] | None:
-    """A step of `found` for each of `needed`, so many years later, or None unless each has its own."""
-    shifted = _dates(needed) + pd.DateOffset(years=years)
-    days = np.abs(shifted.values[:, None] - _dates(found).values) / np.timedelta64(1, "D")
-    if len(needed) == len(found) and np.all(np.diagonal(days) <= tolerance):
-        return found
-    nearest = days.argmin(axis=1)
-    if len(set(nearest)) < len(needed) or days.min(axis=1).max() > tolerance:
-        return None
-    return [found[position] for position in nearest]
+def _matches_by_year(
+    needed: list[Step], found: list[Step], tolerance: float, beyond: float
+) -> dict[int, list[Step]]:
+    """The steps of `found` for those of `needed`, for each number of years by which they match."""
+    first_year = _dates(needed)[0].year
+    found_years = _dates(found).year
+    matches = {}
+    for years in range(found_years[0] - first_year - 1, found_years[-1] - first_year + 2):
+        shifted = _dates(needed) + pd.DateOffset(years=years)
+        days = (shifted.values[:, None] - _dates(found).values) / np.timedelta64(1, "D")
+        positions = _nearest(days, tolerance, beyond)
+        if positions is not None:
+            matches[years] = [found[position] for position in positions]
+    return matches
+
+
+def _nearest(days: np.ndarray, tolerance: float, beyond: float) -> np.ndarray | None:
+    """From the days by which each needed step follows each found one, a found step for each, or None.
+
+    Each gets its own, except one that lies up to `beyond` days before the first or after the last.
+    """
+    distances = np.abs(days)
+    if days.shape[0] == days.shape[1] and np.all(np.diagonal(distances) <= tolerance):
+        return np.arange(len(days))
+    nearest = distances.argmin(axis=1)
+    close = distances.min(axis=1) <= tolerance
+    past_ends = np.maximum(-days[:, 0], days[:, -1])
+    at_ends = (past_ends > 0) & (past_ends <= beyond)
+    distinct = len(set(nearest[close])) == np.count_nonzero(close)
+    return nearest if distinct and np.all(close | at_ends) else None
 
 
 def _described(steps: list[Step]) -> str:

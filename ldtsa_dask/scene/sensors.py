@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -88,6 +89,8 @@ _OTHER_SPELLINGS = {
     "rededge075": "rededge2",
     "rededge078": "rededge3",
 }
+#: Where water vapour absorbs so much that a retrieved reflectance is noise, in nm, as NEON states it.
+WATER_VAPOUR = ((1340, 1445), (1790, 1955))
 _BAND_CODE = re.compile(r"(?<![a-z0-9])b(?:and)?[ _]?0*(\d+a?)(?![a-z0-9])", re.I)
 
 
@@ -122,3 +125,16 @@ def known_widths(wavelengths: np.ndarray) -> np.ndarray | None:
             best_widths = widths[nearest]
             best_error = errors.sum()
     return best_widths
+
+
+def outside(wavelengths: np.ndarray | None, windows: Sequence[Sequence[float]]) -> np.ndarray:
+    """Which wavelengths lie in none of some (low, high) windows.
+
+    >>> outside(np.array([1300.0, 1400.0]), WATER_VAPOUR).tolist()
+    [True, False]
+    """
+    found = np.asarray(wavelengths, float)
+    clear = np.ones(found.shape, bool)
+    for low, high in windows:
+        clear &= (found < low) | (found > high)
+    return clear

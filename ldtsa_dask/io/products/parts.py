@@ -13,10 +13,13 @@ from rasterio.crs import CRS
 from ...errors import LdtsaError, ReadError, redact
 from ...scene.bands import Bands
 from ...scene.concurrency import map_reads
+from ...scene.conform import working_dtype
 from ...scene.grid import Grid, Window
 from ...scene.source import Source
+from ...scene.spectral import storable
 from .. import storage
-from ..readers.common import hash_of
+from ..readers.common import file_token, hash_of
+from ..readers.container import Container, array_source
 from ..readers.detect import open_source
 
 #: The block of most cloud-optimised GeoTIFFs. Others have a multiple or a part of it.
@@ -194,3 +197,20 @@ def redescribed(source: Source, bands: Bands) -> Source:
     """A source whose stored values mean what `bands` says, whatever its file declares."""
     description = joined([source], bands)
     return replace(description, working_bytes=source.working_bytes)
+
+
+def stored_variable(
+    container: Container, name: str, roles: Sequence[str], grid: Grid, bands: Bands
+) -> Source:
+    """A variable of an open file, whose axes, grid and bands its product's layout gives."""
+    dtype = working_dtype(container.variables[name].dtype)
+    bands = replace(bands, nodata=storable(bands.nodata, dtype))
+    return array_source(
+        container.address(name),
+        roles,
+        grid=grid,
+        bands=bands,
+        dtype=dtype,
+        urls=(container.url,),
+        token=file_token([container.url], grid, bands, name),
+    )
