@@ -95,7 +95,9 @@ class Assessment:
         return cls.from_cells(cells, legend, method, weighted)
 
     @classmethod
-    def from_cells(cls, cells: Cells, legend: Legend, method: str, weighted: Cells | None = None) -> Assessment:
+    def from_cells(
+        cls, cells: Cells, legend: Legend, method: str, weighted: Cells | None = None
+    ) -> Assessment:
         """The assessment of sums over fields, whose classes are positions in the legend."""
         intervals = intervals_of(cells, len(legend.codes))
         overall = weighted or cells

@@ -212,7 +212,9 @@ def _require_same_codes(matched: Match, cells: Cells) -> None:
 
 
 def _misfit(problem: str, reference: Legend, mapped: Legend, remedy: str) -> LdtsaError:
-    return LdtsaError(f"{problem}. The labels have: {_listed(reference)}. The map has: {_listed(mapped)}. {remedy}")
+    return LdtsaError(
+        f"{problem}. The labels have: {_listed(reference)}. The map has: {_listed(mapped)}. {remedy}"
+    )
 
 
 def _listed(legend: Legend) -> str:

@@ -53,7 +53,7 @@ def reference_sample(
     -------
     GeoDataFrame
         Pixel centres in random order, with an empty column `class` to fill in with the true class,
-        `mapped` (the map's class), `row` and `col`. It has the map's CRS, if that has one.
+        `mapped` and `mapped_code` (the map's class), `row` and `col`. It has the map's CRS, if any.
 
     Examples
     --------
@@ -146,6 +146,7 @@ def _as_points(pixels: Pixels, grid: Grid, legend: Legend) -> GeoDataFrame:
     columns = {
         "class": pd.Series([None] * pixels.size, dtype=object),
         "mapped": [name_of[code] for code in pixels.codes.tolist()],
+        "mapped_code": pixels.codes,
         "row": pixels.rows,
         "col": pixels.cols,
     }

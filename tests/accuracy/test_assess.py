@@ -28,6 +28,7 @@ def named(*names):
     return TRUTH.assign_attrs(nodata=0, **legend_attrs(Legend.of(range(1, 5), dict(enumerate(names, 1)))))
 
 
+@pytest.mark.slow
 def test_the_measures_are_those_of_scikit_learn(tmp_path, client):
     MAP.rio.to_raster(tmp_path / "map.tif")
     truth, mapped = TRUTH.values.ravel(), MAP.values.ravel()
@@ -145,6 +146,13 @@ def test_overlap_with_training_pixels_is_reported():
         (3857, Affine(5000, 0, 1e6, 0, -5000, 9e6)),
         (3413, Affine(3000, 0, -1e5, 0, -3000, 1e5)),
         (2264, Affine(100, 0, 2e6, 0, -100, 7e5)),
+        # Across the antimeridian: in degrees, equal-area, Web Mercator, UTM and Mercator on the Pacific.
+        (4326, Affine(0.01, 0, 179.7, 0, -0.01, -16)),
+        (4326, Affine(0.01, 0, -180.3, 0, -0.01, 66)),
+        (6933, Affine(1000, 0, 17_340_000, 0, -1000, -2e6)),
+        (3857, Affine(1000, 0, 20_000_000, 0, -1000, 9e6)),
+        (32601, Affine(10, 0, 332_500, 0, -10, 6_655_000)),
+        (3832, Affine(1000, 0, 3_300_000, 0, -1000, -2e6)),
     ],
 )
 def test_areas_are_those_on_the_ground(crs, transform):
@@ -154,7 +162,9 @@ def test_areas_are_those_on_the_ground(crs, transform):
     cols = np.r_[np.linspace(0, 70, 700), np.full(700, 70), np.linspace(70, 0, 700), np.zeros(700)]
     outline = Transformer.from_crs(crs, 4326, always_xy=True).transform(*grid.to_map(rows, cols))
     expected = abs(Geod(ellps="WGS84").polygon_area_perimeter(*outline)[0]) / 1e4
-    assert class_areas(on_grid(codes, grid).chunk(33))[0]["hectares"] == approx(expected, rel=5e-4)
+    areas = class_areas(on_grid(codes, grid).chunk(33))
+    assert areas[0]["hectares"] == approx(expected, rel=5e-4)
+    assert class_areas(on_grid(codes, grid).chunk(y=7, x=50)) == areas
 
 
 def test_utm_pixels_have_their_nominal_area_and_bare_ones_none():

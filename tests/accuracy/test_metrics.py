@@ -28,3 +28,23 @@ def test_intervals_cover_the_truth_95_times_in_100():
         value, margin = np.hstack([result.area, result.producers])
         covered.append(np.abs(value - truth) < margin)
     assert np.mean(covered, axis=0) == approx(0.95, abs=0.025)
+
+
+def test_a_few_points_that_all_agree_still_leave_a_margin():
+    result = metrics.adjusted(np.diag([3, 1, 5]), np.array([100.0, 300.0, 600.0]))
+    assert result.users.margin == approx([0.561, 0.793, 0.434], abs=0.001)
+    for estimate in result:
+        assert np.all(estimate.margin > 0.1 * estimate.value)
+
+
+def test_intervals_of_a_good_map_cover_the_truth_from_few_points():
+    rng = np.random.default_rng(0)
+    mapped = np.array([100.0, 300.0, 600.0])
+    shares = np.array([[0.94, 0.03, 0.03], [0.02, 0.95, 0.03], [0.02, 0.02, 0.96]])
+    truth = np.r_[np.diag(shares) @ mapped / 1000, shares.T @ mapped]
+    covered = []
+    for _ in range(500):
+        result = metrics.adjusted(rng.multinomial(15, shares).T, mapped)
+        value, margin = np.column_stack([result.overall, result.area])
+        covered.append(np.abs(value - truth) < margin)
+    assert np.mean(covered, axis=0).min() > 0.92
