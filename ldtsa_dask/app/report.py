@@ -1,138 +1,222 @@
-"""The page that `classify` writes: the figures of report.json, with pictures, in one file."""
+"""The report that `classify` writes: its figures as JSON, and a page that shows them with pictures."""
 
 from __future__ import annotations
 
-import base64
-import io
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
 import jinja2
 import numpy as np
 import xarray as xr
-from PIL import Image
 
-from .. import __version__
-from ..labels.sampling import Summary
+from ..accuracy import Assessment
+from ..accuracy.unknown import LARGE_SHARE, describe_unknown, written_share
 from ..plot import pictures
-from ..plot.overview import SIDE, is_affordable
-from ..scene.arrays import grid_of
-from ..scene.grid import Grid, Window
+from ..plot.band_axis import BandAxis
+from ..plot.canvas import commonest
+from ..plot.digest import Digest
 from ..scene.legend import Legend
+from ..version import __version__
+from .info import scene_facts
+from .report_maps import figures
 
 if TYPE_CHECKING:
     from ..classifier import SceneClassifier
 
-#: The side of the window that stands for a scene too large to draw.
-_DETAIL = 512
+#: Of more classes, the largest are shown and the rest are folded away.
+_MOST_SHOWN = 40
 #: A larger confusion matrix gives way to a list of its largest errors.
-_MOST_IN_MATRIX, _ERRORS_LISTED = 24, 20
+_MOST_IN_MATRIX = 24
+_ERRORS_LISTED = 20
+#: With more classes, an indented matrix would be most of the file and slow to write.
+_MOST_INDENTED = 100
+_BANDS_NAMED = 5
+_MOST_TICKS = 6
+_NEARLY_ALL = 0.95
 
 
-def render_report(
-    report: dict[str, Any],
+@dataclass(frozen=True)
+class Report:
+    """A finished report.
+
+    Attributes
+    ----------
+    json, html : the text of report.json, and of one page that needs no other file and runs no script.
+    accuracy : from the test labels, or else the model's own estimate; None if there is neither.
+    unknown : sentences on the share of unknown pixels; empty for a model that maps none.
+    """
+
+    json: str
+    html: str
+    accuracy: Assessment | None
+    unknown: str
+
+
+def make_report(
     model: SceneClassifier,
     scene: xr.DataArray,
-    classes: xr.DataArray,
-    confidence: xr.DataArray,
-) -> str:
-    """One HTML page that needs no other file and runs no script.
+    results: Mapping[Any, xr.DataArray],
+    estimates: Mapping[str, Assessment],
+    tested: Assessment | None = None,
+    digest: Digest | None = None,
+    fills: int = 0,
+) -> Report:
+    """The report on a model's results for a scene.
 
     Parameters
     ----------
-    report : the content of report.json. Its "accuracy" is None where there is no estimate.
-    scene, classes, confidence : (band, y, x), (y, x) and (y, x) on one grid
+    results : "classes", and "confidence" and "novelty" if there are any, each (y, x).
+    estimates : from `validation.estimate`, the model's own first.
+    tested : the assessment with test labels, if there are any.
+    digest : of the results. Without it they are read here.
+    fills : pixels that hold an undeclared fill, and so got no class.
     """
+    digest = digest or Digest(results["classes"], scene).read(results)
+    accuracy = tested or next(iter(estimates.values()), None)
+    values = {
+        "accuracy": accuracy and accuracy.to_dict(),
+        "comparison": {name: each.to_dict() for name, each in estimates.items()},
+        "areas": digest.areas,
+        "unknown": _unknown(digest),
+        "undeclared_fill_pixels": int(fills),
+        "labels": model.summary_.to_dict(),
+        "band_importance": {str(band): float(share) for band, share in model.band_importance_.items()},
+        "component_importance": np.asarray(model.component_importance_, float).tolist(),
+        "settings": model.settings_,
+        "scene": scene_facts(scene),
+        "model": model.facts(),
+    }
+    rows = _rows(values, digest.legend)
+    shown, folded = _largest_and_rest(rows, digest.legend)
+    html = _template().render(
+        values,
+        version=__version__,
+        tested=tested is not None,
+        bands=len(model.bands_),
+        bands_used=len(model.model_.band_index),
+        figures=figures(scene, results, digest, model.samples_),
+        ramps={"confidence": pictures.CONFIDENCE, "novelty": pictures.NOVELTY},
+        large_unknown_share=LARGE_SHARE,
+        shown=shown,
+        folded=folded,
+        confusion=_confusion(accuracy, rows) if accuracy else None,
+        band_chart=_band_chart(model),
+        component_chart=_component_chart(values["component_importance"]),
+        label_notes=model.summary_.notes,
+    )
+    indent = 1 if len(rows) <= _MOST_INDENTED else None
+    text = json.dumps(values, indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
+    return Report(text, html, accuracy, values["unknown"]["note"] if values["unknown"] else "")
+
+
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["number"] = _number
-    template = environment.from_string(files(__package__).joinpath("report.html.j2").read_text("utf-8"))
-    rows = _rows(report, model.legend_)
-    return template.render(
-        report,
-        version=__version__,
-        bands=len(model.bands_),
-        bands_used=len(model.model_.band_index),
-        figures=_figures(scene, classes, confidence),
-        scale=pictures.CONFIDENCE_COLOURS,
-        rows=list(rows.values()),
-        columns={key for row in rows.values() for key, value in row.items() if value is not None},
-        confusion=_confusion(report["accuracy"], rows) if report["accuracy"] else None,
-        label_notes=Summary.from_dict(report["labels"]).notes,
-    )
+    environment.filters["share"] = written_share
+    return environment.from_string(files(__package__).joinpath("report.html.j2").read_text("utf-8"))
 
 
 def _number(value: Any, form: str = ",") -> str:
     return "–" if value is None or isinstance(value, jinja2.Undefined) else format(value, form)
 
 
-def _rows(report: dict[str, Any], legend: Legend) -> dict[int, dict[str, Any]]:
-    """All that is known of each class, by code. Test labels may bring classes that the model lacks."""
-    rows = {
-        code: {"code": code, "name": name, "colour": colour, "trained": report["labels"]["used"].get(name)}
-        for code, name, colour in zip(legend.codes, legend.names, legend.colours, strict=True)
-    }
-    mapped = sum(area["pixels"] for area in report["areas"])
-    for entry in (*(report["accuracy"] or {}).get("classes", ()), *report["areas"]):
-        row = rows.setdefault(entry["code"], {"colour": "transparent"})
-        row |= entry
-        row["share"] = row.get("pixels", 0) / max(mapped, 1)
-    return dict(sorted(rows.items()))
+def _unknown(digest: Digest) -> dict[str, Any] | None:
+    code = digest.legend.unknown
+    if code is None:
+        return None
+    pixels = digest.extents.pixels[code]
+    total = digest.extents.pixels.total()
+    share = pixels / max(total, 1)
+    return {"code": code, "pixels": pixels, "share": share, "note": describe_unknown(pixels, total)}
 
 
-def _confusion(accuracy: dict[str, Any], rows: dict[int, dict[str, Any]]) -> dict[str, Any]:
-    counts, classes = np.array(accuracy["confusion"]), [rows[entry["code"]] for entry in accuracy["classes"]]
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+def _rows(values: dict[str, Any], legend: Legend) -> dict[int, dict[str, Any]]:
+    """All that is known of each class, by code. Test labels may bring classes that the map lacks."""
+    colour_of = legend.colour_of
+    mapped = sum(area["pixels"] for area in values["areas"])
+    rows = {entry["code"]: dict(entry) for entry in (values["accuracy"] or {}).get("classes", ())}
+    for area in values["areas"]:
+        row = rows.setdefault(area["code"], {})
+        row |= area
+        row["share"] = area["pixels"] / max(mapped, 1)
+        row["trained"] = values["labels"]["used"].get(area["name"])
+    for code, row in rows.items():
+        row["colour"] = colour_of.get(code, "transparent")
+    return dict(sorted(rows.items(), key=lambda item: (item[0] == legend.unknown, item[0])))
+
+
+def _largest_and_rest(rows: dict[int, dict[str, Any]], legend: Legend) -> tuple[list[dict], list[dict]]:
+    if len(rows) <= _MOST_SHOWN:
+        return list(rows.values()), []
+    pixels = [rows[code]["pixels"] for code in legend.codes]
+    largest = {legend.codes[position] for position in commonest(legend, pixels, _MOST_SHOWN)}
+    shown = [row for code, row in rows.items() if code in largest]
+    rest = [row for code, row in rows.items() if code not in largest]
+    return shown, rest
+
+
+def _confusion(accuracy: Assessment, rows: dict[int, dict[str, Any]]) -> dict[str, Any]:
+    """A small matrix as "classes" and "lines" of (count, share), or the largest "errors" of a large one."""
+    counts = accuracy.matrix
+    classes = [rows[code] for code in accuracy.legend.codes]
+    totals = np.maximum(counts.sum(axis=1), 1)
     if len(counts) <= _MOST_IN_MATRIX:
-        return {"classes": classes, "counts": counts.tolist(), "shares": shares.tolist()}
-    errors = counts * ~np.eye(len(counts), dtype=bool)
-    worst = zip(
-        *np.unravel_index(np.argsort(-errors, None, "stable")[:_ERRORS_LISTED], errors.shape), strict=True
-    )
+        lines = []
+        for row, line, total in zip(classes, counts, totals, strict=True):
+            if row["code"] != accuracy.legend.unknown:
+                lines.append((row, list(zip(line, line / total, strict=True))))
+        return {"classes": classes, "lines": lines}
+    cells = [(true, mapped) for true, mapped in np.argwhere(counts).tolist() if true != mapped]
+    cells.sort(key=lambda cell: -counts[cell])
+    errors = [
+        (classes[true], classes[mapped], counts[true, mapped], counts[true, mapped] / totals[true])
+        for true, mapped in cells[:_ERRORS_LISTED]
+    ]
+    return {"errors": errors}
+
+
+def _band_chart(model: SceneClassifier) -> dict[str, Any]:
+    """The bands' importance as bars and ticks, placed by shares of the chart's width."""
+    used = model.model_.band_index
+    axis = BandAxis.of(model.bands_, used)
+    shares = np.asarray(model.band_importance_, float)
+    start = axis.places.min() - axis.bar_width / 2
+    span = np.ptp(axis.places) + axis.bar_width
+    names = [model.bands_.describe(position) for position in used]
+    lefts = (axis.places[used] - axis.bar_width / 2 - start) / span
+    ticks = axis.some_ticks(_MOST_TICKS) or _round_ticks(axis.places.min(), axis.places.max())
+    leading = np.argsort(-shares, kind="stable")[:_BANDS_NAMED]
     return {
-        "errors": [(classes[i], classes[j], errors[i, j], shares[i, j]) for i, j in worst if errors[i, j]]
+        "title": axis.title,
+        "width": axis.bar_width / span,
+        "top": shares.max(),
+        "bars": list(zip(lefts, shares, names, strict=True)),
+        "ticks": [((place - start) / span, name) for place, name in ticks.items()],
+        "leading": [(names[n], shares[n]) for n in leading],
     }
 
 
-def _figures(scene: xr.DataArray, classes: xr.DataArray, confidence: xr.DataArray) -> dict[str, Any]:
-    whole = pictures.of_classes(classes)[0]
-    window = None if is_affordable(scene) else _detail(whole, grid_of(classes))
+def _component_chart(shares: list[float]) -> dict[str, Any]:
+    """Likewise for the components, with how many of the first are `enough` for nearly all."""
+    width = 1 / len(shares)
+    enough = int(np.searchsorted(np.cumsum(shares), _NEARLY_ALL)) + 1
     return {
-        "window": window,
-        "whole": window and _figure(whole, exact=True),
-        "scene": _figure(pictures.of_scene(scene, window=window)),
-        "classes": _figure(pictures.of_classes(classes, window)[0] if window else whole, exact=True),
-        "confidence": _figure(pictures.of_confidence(confidence, window)),
+        "width": width,
+        "top": max(shares),
+        "bars": [(n * width, share, f"Component {n + 1}") for n, share in enumerate(shares)],
+        "ticks": [((place - 0.5) * width, name) for place, name in _round_ticks(1, len(shares)).items()],
+        "enough": min(enough, len(shares)),
     }
 
 
-def _detail(whole: pictures.Picture, grid: Grid) -> Window:
-    """A window around the mapped pixel nearest to the middle of all, since a mosaic may be empty there."""
-    mapped = np.argwhere(whole.rgba[..., 3]) if whole.rgba[..., 3].any() else np.zeros((1, 2))
-    down, across = (
-        mapped[np.abs(mapped - mapped.mean(axis=0)).sum(axis=1).argmin()] + 0.5
-    ) / whole.rgba.shape[:2]
-    left, right, bottom, top = whole.view.extent
-    centre = grid.to_pixels(left + across * (right - left), top + down * (bottom - top))
-    row, col = (
-        max(0, min(int(at) - _DETAIL // 2, length - _DETAIL))
-        for at, length in zip(centre, grid.shape, strict=True)
-    )
-    return Window(row, col, row + _DETAIL, col + _DETAIL).clipped(grid.window)
-
-
-def _figure(picture: pictures.Picture, exact: bool = False) -> dict[str, Any]:
-    rgba, file = picture.rgba, io.BytesIO()
-    # Exact where pixels can be told apart, or colours are classes; otherwise small enough to send by mail.
-    enlarged = max(rgba.shape) <= SIDE // 2
-    exact |= enlarged
-    Image.fromarray(rgba).save(file, "WEBP", lossless=exact, quality=20 if exact else 85, method=1)
-    left, right, bottom, top = picture.view.extent
-    return {
-        "source": f"data:image/webp;base64,{base64.b64encode(file.getvalue()).decode()}",
-        "ratio": round(abs((right - left) / (top - bottom)) / picture.view.aspect, 4),
-        "enlarged": enlarged,
-        "title": picture.title,
-        "note": picture.view.note,
-    }
+def _round_ticks(low: float, high: float) -> dict[float, str]:
+    least = max((high - low) / _MOST_TICKS, 1)
+    power = 10 ** np.floor(np.log10(least))
+    step = min(digit * power for digit in (1, 2, 5, 10) if digit * power >= least)
+    places = np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step
+    return {place: f"{place:.0f}" for place in places.tolist()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,17 @@ from ..scene.legend import Legend
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_ENTRIES, _ENTRIES_PER_COLUMN, _LONGEST_NAME = 39, 20, 32
+_MOST_ENTRIES = 39
+_ENTRIES_PER_COLUMN = 20
+_LONGEST_NAME = 32
+#: Where a legend goes, and how it looks.
+BESIDE: dict[str, Any] = {
+    "loc": "upper left",
+    "bbox_to_anchor": (1.01, 1),
+    "borderaxespad": 0,
+    "frameon": False,
+    "fontsize": "small",
+}
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (8, 5)) -> Axes:
@@ -31,44 +42,55 @@ def literal(texts: Iterable[str]) -> dict[str, Any]:
         return characters - font_manager.get_font(path).get_charmap().keys()
 
     families = list(rcParams["font.family"])
-    missing = {ord(character) for text in texts for character in text if character.isprintable()}
-    missing = lacking(missing, font_manager.findfont(font_manager.FontProperties()))
+    wanted = {ord(character) for character in "".join(texts) if character.isprintable()}
+    missing = lacking(wanted, font_manager.findfont(font_manager.FontProperties()))
     for font in font_manager.fontManager.ttflist:
+        if not missing:
+            break
         # Last Resort has a placeholder for every character.
-        regular = font.style == "normal" and not font.name.startswith("Last Resort")
-        if missing and regular and (rest := lacking(missing, font.fname)) != missing:
+        if font.style != "normal" or font.name.startswith("Last Resort"):
+            continue
+        rest = lacking(missing, font.fname)
+        if rest != missing:
             families.append(font.name)
             missing = rest
     return {"parse_math": False, "usetex": False, "fontfamily": families}
 
 
-def shortened(names: Iterable[str]) -> list[str]:
-    """Names on one line each. A long one loses its middle, since names often differ only at the end."""
-    half, lines = _LONGEST_NAME // 2, (" ".join(name.split()) for name in names)
-    return [line if len(line) <= _LONGEST_NAME else f"{line[:half]}…{line[1 - half :]}" for line in lines]
+def shortened(name: str) -> str:
+    """A name on one line. A long one loses its middle, since names often differ only at the end."""
+    line = " ".join(name.split())
+    half = _LONGEST_NAME // 2
+    return line if len(line) <= _LONGEST_NAME else f"{line[:half]}…{line[1 - half :]}"
+
+
+def commonest(legend: Legend, counts: Sequence[float] | np.ndarray, most: int) -> list[int]:
+    """The positions, in order, of the `most` classes with the largest counts. Unknown is always one."""
+    weights = np.array(counts, float)
+    if legend.unknown is not None:
+        weights[legend.codes.index(legend.unknown)] = np.inf
+    return sorted(np.argsort(-weights, kind="stable")[:most].tolist())
 
 
 def add_legend(ax: Axes, legend: Legend, counts: Sequence[float] | np.ndarray) -> None:
     """List the classes beside the axes: of very many, those with the largest `counts`."""
     from matplotlib.patches import Patch
 
-    listed = np.sort(np.argsort(-np.asarray(counts), kind="stable")[:_MOST_ENTRIES])
-    names, colours = shortened(legend.names[n] for n in listed), [legend.colours[n] for n in listed]
+    listed = commonest(legend, counts, _MOST_ENTRIES)
+    names = [shortened(legend.names[n]) for n in listed]
+    colours = [legend.colours[n] for n in listed]
     if rest := len(legend.codes) - len(listed):
-        names, colours = [*names, f"and {rest} more"], [*colours, "none"]
+        names.append(f"and {rest} more")
+        colours.append("none")
     if not names:
         return
     # The names are set afterwards, because matplotlib drops a label that starts with an underscore.
     box = ax.legend(
         [Patch(facecolor=colour) for colour in colours],
         [" "] * len(names),
-        loc="upper left",
-        bbox_to_anchor=(1.01, 1),
-        borderaxespad=0,
-        ncols=-(-len(names) // _ENTRIES_PER_COLUMN),
-        frameon=False,
-        fontsize="small",
+        ncols=math.ceil(len(names) / _ENTRIES_PER_COLUMN),
         handlelength=1,
+        **BESIDE,
     )
     style = literal(names)
     for text, name in zip(box.get_texts(), names, strict=True):

@@ -10,11 +10,15 @@ import xarray as xr
 from ..errors import LdtsaError, listing
 from ..io.scenes import open_layer, open_scene
 from ..labels.layers import as_layer
-from ..scene.arrays import grid_of, legend_attrs
 from . import canvas, pictures
+from .frame import Frame
+from .overview import overview
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+#: Along an axis with breaks, at most this many stretches get a tick.
+_MOST_TICKS = 5
 
 
 def rgb(
@@ -24,17 +28,25 @@ def rgb(
     bands: Sequence[str | int] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """A scene in true or false colour.
+    """A scene in true or false colour. Of a scene of time steps, the middle one is shown.
 
     Parameters
     ----------
     scene : DataArray, or whatever else `open_scene` takes
     wavelengths : three in nm, shown as red, green and blue, such as (860, 650, 550)
-        By default true colour, or three bands spread over a scene that has no visible ones.
+        By default true colour, found by wavelength or by Sentinel-2's and Landsat's band names. A scene
+        that has no visible bands is shown in three that are spread over it.
     bands : three band labels, in place of wavelengths
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> values = np.random.default_rng(0).random((4, 20, 30))
+    >>> scene = xr.DataArray(values, {"band": ["B02", "B03", "B04", "B08"]}, ("band", "y", "x"))
+    >>> rgb(scene).get_title()
+    'Bands B04, B03, B02'
     """
-    scene = open_scene(scene)
-    return _draw(ax, scene, pictures.of_scene(scene, wavelengths, bands))
+    return _draw(ax, pictures.of_scene(open_scene(scene), wavelengths, bands))
 
 
 def components(components: Any, which: Sequence[int] | None = None, *, ax: Axes | None = None) -> Axes:
@@ -44,6 +56,13 @@ def components(components: Any, which: Sequence[int] | None = None, *, ax: Axes 
     ----------
     components : DataArray of (component, y, x), or a Dataset or zarr result that has one
     which : up to three components, counted from 1; by default the first
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> reduced = xr.DataArray(np.random.default_rng(0).random((5, 20, 30)), dims=("component", "y", "x"))
+    >>> components(reduced, which=(1, 2, 4)).get_title()
+    'Components 1, 2, 4'
     """
     if not isinstance(components, xr.DataArray):
         components = open_scene(components, variable="components")
@@ -52,7 +71,7 @@ def components(components: Any, which: Sequence[int] | None = None, *, ax: Axes 
     which = known[:3] if which is None else which
     if not 1 <= len(which) <= 3 or not set(which) <= set(known):
         raise LdtsaError(f"which is {which!r}; expected up to three numbers from 1 to {len(known)}.")
-    return _draw(ax, components, pictures.of_components(components, which))
+    return _draw(ax, pictures.of_components(components, which))
 
 
 def classes(classes: Any, *, legend: bool = True, ax: Axes | None = None) -> Axes:
@@ -62,12 +81,17 @@ def classes(classes: Any, *, legend: bool = True, ax: Axes | None = None) -> Axe
     ----------
     classes : DataArray or NumPy array of (y, x), a Dataset that has "classes", or a file
     legend : whether to list the classes beside the map
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> ax = classes(np.array([[1, 1, 2], [0, 3, 3]]))
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['1', '2', '3']
     """
-    layer, nodata, legend_of_map = as_layer(classes)
-    attrs = legend_attrs(legend_of_map) if legend_of_map else {}
-    layer = layer.assign_attrs(attrs if nodata is None else attrs | {"nodata": nodata})
-    picture, entries, counts = pictures.of_classes(layer)
-    ax = _draw(ax, layer, picture)
+    layer = as_layer(classes)
+    picture, entries, counts = pictures.of_classes(overview(layer.array), layer)
+    ax = _draw(ax, picture)
     if legend:
         canvas.add_legend(ax, entries, counts)
     return ax
@@ -78,26 +102,50 @@ def confidence(confidence: Any, *, ax: Axes | None = None) -> Axes:
 
     Parameters
     ----------
-    confidence : DataArray of (y, x), or a Dataset or zarr result that has "confidence"
+    confidence : DataArray of (y, x), a Dataset or zarr result that has "confidence", or its GeoTIFF
+
+    Examples
+    --------
+    >>> confidence(xr.DataArray([[0.4, 0.9], [1.0, 0.7]], dims=("y", "x"))).get_title()
+    'Confidence'
     """
+    return _measure(ax, confidence, "confidence", pictures.CONFIDENCE, "Probability of the mapped class")
+
+
+def novelty(novelty: Any, *, ax: Axes | None = None) -> Axes:
+    """How unlike all training spectra each pixel is, on a fixed scale that ends where unknown begins.
+
+    Parameters
+    ----------
+    novelty : DataArray of (y, x), a Dataset or zarr result that has "novelty", or its GeoTIFF
+
+    Examples
+    --------
+    >>> novelty(xr.DataArray([[0.2, 0.9], [7.0, 0.4]], dims=("y", "x"))).get_title()
+    'Novelty'
+    """
+    label = "1 is the edge of the training spectra; beyond the scale is unknown"
+    return _measure(ax, novelty, "novelty", pictures.NOVELTY, label, extend="max")
+
+
+def _measure(ax: Axes | None, given: Any, name: str, ramp: pictures.Ramp, label: str, **bar: Any) -> Axes:
     from matplotlib.cm import ScalarMappable
     from matplotlib.colors import LinearSegmentedColormap, Normalize
 
-    if not isinstance(confidence, xr.DataArray | xr.Dataset):
-        confidence = open_layer(confidence, variable="confidence")
-    layer = _variable(confidence, "confidence")
-    ax = _draw(ax, layer, pictures.of_confidence(layer))
-    scale = ScalarMappable(
-        Normalize(0, 1), LinearSegmentedColormap.from_list("", pictures.CONFIDENCE_COLOURS)
-    )
-    ax.figure.colorbar(scale, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label="Probability of the mapped class")
+    if not isinstance(given, xr.DataArray | xr.Dataset):
+        given = open_layer(given, variable=name)
+    ax = _draw(ax, pictures.of_measure(overview(_variable(given, name)), ramp, name))
+    scale = ScalarMappable(Normalize(0, ramp.top), LinearSegmentedColormap.from_list("", ramp.colours))
+    ax.figure.colorbar(scale, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label=label, **bar)
     return ax
 
 
 def _variable(given: xr.DataArray | xr.Dataset, name: str, ndim: int = 2) -> xr.DataArray:
     if isinstance(given, xr.Dataset):
         if name not in given:
-            raise LdtsaError(f"This Dataset has {listing(given)}; expected a variable {name!r}.")
+            raise LdtsaError(
+                f"This Dataset has {listing(given)}; expected a variable {name!r}. Ask `apply` for it."
+            )
         given = given[name]
     if given.ndim == ndim + 1 and 1 in given.shape:  # as rioxarray opens a one-band file
         given = given.squeeze(given.dims[given.shape.index(1)])
@@ -109,17 +157,39 @@ def _variable(given: xr.DataArray | xr.Dataset, name: str, ndim: int = 2) -> xr.
     return given if given.dims[-2:] == ("y", "x") else given.transpose(..., "y", "x")
 
 
-def _draw(ax: Axes | None, array: xr.DataArray, picture: pictures.Picture) -> Axes:
-    ax, view, crs = canvas.axes(ax, (8, 6)), picture.view, grid_of(array).crs
-    ax.imshow(picture.rgba, extent=view.extent, aspect=view.aspect, origin="upper", interpolation="nearest")
-    if crs is None:
-        x, y = "x", "y"
-    elif crs.is_geographic:
-        x, y = "Longitude (°)", "Latitude (°)"
+def _draw(ax: Axes | None, picture: pictures.Picture) -> Axes:
+    ax = canvas.axes(ax, (8, 6))
+    frame = picture.frame
+    style: dict[str, Any] = {"origin": "upper", "interpolation": "nearest"}
+    if frame.layout.broken:
+        ax.imshow(picture.rgba, extent=(0, 1, 0, 1), transform=ax.transAxes, aspect="auto", **style)
+        _break_axes(ax, frame)
     else:
-        x, y = (f"{axis} ({crs.linear_units})" for axis in ("Easting", "Northing"))
-    ax.set(xlabel=f"{x}\n{view.note}".strip(), ylabel=y)
+        ax.imshow(picture.rgba, extent=frame.extent, aspect=frame.aspect, **style)
+        ax.locator_params(nbins=4)
+    x_name, y_name = _axis_names(frame)
+    ax.set(xlabel=f"{x_name}\n{picture.note}".strip(), ylabel=y_name)
     ax.set_title(picture.title[:1].upper() + picture.title[1:], **canvas.literal([picture.title]))
     ax.ticklabel_format(style="plain", useOffset=False)
-    ax.locator_params(nbins=4)
     return ax
+
+
+def _break_axes(ax: Axes, frame: Frame) -> None:
+    """Squeeze the stretches that the picture leaves out, so that map coordinates still land right."""
+    left, right, bottom, top = frame.extent
+    ax.set_xscale("function", functions=(frame.x.share_of, frame.x.coordinate_of))
+    ax.set_yscale("function", functions=(frame.y.share_of, frame.y.coordinate_of))
+    for axis, ruler in ((ax.xaxis, frame.x), (ax.yaxis, frame.y)):
+        middles = ruler.coordinates.reshape(-1, 2).mean(axis=1)
+        axis.set_ticks(middles[:: len(middles) // (_MOST_TICKS + 1) + 1])
+    ax.set(xlim=(left, right), ylim=(bottom, top))
+    ax.set_box_aspect(1 / frame.ratio)
+
+
+def _axis_names(frame: Frame) -> tuple[str, str]:
+    crs = frame.layout.grid.crs
+    if crs is None:
+        return "x", "y"
+    if crs.is_geographic:
+        return "Longitude (°)", "Latitude (°)"
+    return f"Easting ({crs.linear_units})", f"Northing ({crs.linear_units})"

@@ -4,116 +4,119 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
+from ..accuracy.extents import indexed, map_legend, nodata_code
 from ..errors import LdtsaError, listing
-from ..scene.arrays import bands_of, legend_of
-from ..scene.bands import Bands
-from ..scene.grid import Window
+from ..labels.layers import Layer
+from ..labels.raster import has_class
+from ..model.novelty import UNKNOWN_ABOVE
+from ..parallel.lazy import source_of
+from ..scene.arrays import bands_of
 from ..scene.legend import Legend
+from . import channels
+from .frame import Frame
 from .overview import Overview, overview
 
-TRUE_COLOUR = (640, 550, 470)
-#: How far, in nm, a band may lie from the wavelength that it stands for.
-_NEAR = 60
-#: Confidence from 0 to 1. Doubt is dark, so that it stands out.
-CONFIDENCE_COLOURS = ("#2b1055", "#8c2981", "#de4968", "#fe9f6d", "#fcf3cf")
 #: More distinct values than this are not class codes.
 _MOST_CLASSES = 10_000
+#: A stretch is judged from about this many pixels.
+_JUDGED = 50_000
+_IN_BREAKS = (176, 184, 194, 255)
+
+
+class Ramp(NamedTuple):
+    """Colours at even steps from 0 to `top`."""
+
+    colours: tuple[str, ...]
+    top: float
+
+
+#: Low confidence is dark, so that it stands out.
+CONFIDENCE = Ramp(("#2b1055", "#8c2981", "#de4968", "#fe9f6d", "#fcf3cf"), 1.0)
+#: Likewise high novelty. The darkest colour is that of all unknown pixels.
+NOVELTY = Ramp(("#f7fbe8", "#b5e0c0", "#4aa8c4", "#2a5aa5", "#0b1a45"), float(UNKNOWN_ABOVE))
 
 
 @dataclass(frozen=True)
 class Picture:
-    """`rgba` is uint8 of (y, x, 4), transparent on nodata. `view` says where it lies."""
+    """`rgba` is uint8 of (y, x, 4), transparent on nodata. `frame` says where it lies."""
 
     rgba: np.ndarray
-    view: Overview
+    frame: Frame
     title: str
+    note: str
+
+
+def _picture(colours: np.ndarray, valid: np.ndarray, view: Overview, title: str) -> Picture:
+    """From the (n, 3) colours of the valid pixels."""
+    rgba = np.zeros((*valid.shape, 4), np.uint8)
+    for channel in range(3):
+        rgba[..., channel][valid] = colours[:, channel]
+    rgba[..., 3][valid] = 255
+    return Picture(view.frame.upright(rgba, _IN_BREAKS), view.frame, title, view.note)
 
 
 def of_scene(
     scene: xr.DataArray,
     wavelengths: Sequence[float] | None = None,
     labels: Sequence[str | int] | None = None,
-    window: Window | None = None,
+    frame: Frame | None = None,
 ) -> Picture:
     """Three bands as red, green and blue, each stretched between its 2nd and 98th percentile."""
     bands = bands_of(scene)
-    choices = _choices(bands, wavelengths, labels)
-    layers = sorted({position for channel in choices for position in channel})
-    view = overview(scene, layers, window)
-    values = dict(zip(layers, bands.take(layers).physical(view.values, np.float32), strict=True))
-    # A band may be nodata throughout without being flagged, so each channel has stand-ins.
-    chosen = [
-        next((n for n in each if np.isfinite(values[n][view.shown]).any()), each[0]) for each in choices
-    ]
-    names = [str(bands.labels[n]) for n in chosen]
-    title = f"bands {', '.join(names)}"
-    if bands.wavelengths is not None and np.isfinite(bands.wavelengths[chosen]).all():
-        title = ", ".join(f"{nm:.0f}" for nm in bands.wavelengths[chosen]) + " nm"
-    return Picture(_stretched(np.stack([values[n] for n in chosen]), view.shown), view, title)
+    choices = channels.choose(bands, wavelengths, labels)
+    chosen = [candidates[0] for candidates in choices]
+    view, values = _physical(scene, chosen, frame)
+    with_data = {position for position in values if np.isfinite(values[position]).any()}
+    if with_data and with_data != set(chosen):
+        view, values = _physical(scene, np.concatenate(choices).tolist(), frame)
+        with_data = {position for position in values if np.isfinite(values[position]).any()}
+        chosen = [next((n for n in each if n in with_data), each[0]) for each in choices]
+    return _stretched(np.stack([values[n] for n in chosen]), view, channels.title_of(bands, chosen))
 
 
-def _choices(
-    bands: Bands, wavelengths: Sequence[float] | None, labels: Sequence[str | int] | None
-) -> list[list[int]]:
-    """For each of red, green and blue, the positions of bands that will do, best first."""
-    if wavelengths is not None and labels is not None:
-        raise LdtsaError("Both wavelengths and bands were given; expected one of them.")
-    for given in (wavelengths, labels):
-        if given is not None and np.shape(given) != (3,):
-            raise LdtsaError(f"{given!r} was given; expected three, for red, green and blue.")
-    if labels is not None:
-        if unknown := [label for label in labels if label not in bands.labels]:
-            raise LdtsaError(
-                f"There is no band {listing(unknown)}; expected some of {listing(bands.labels)}."
-            )
-        return [[bands.labels.index(label)] for label in labels]
-    good = np.flatnonzero(bands.good | ~bands.good.any())
-    if bands.wavelengths is not None:
-        distances = np.abs(
-            bands.wavelengths[good] - np.array(TRUE_COLOUR if wavelengths is None else wavelengths)[:, None]
-        )
-        near = [[int(good[n]) for n in np.argsort(row)[:4] if row[n] <= _NEAR] for row in distances]
-        if all(near):
-            return near
-        if wavelengths is not None:
-            raise LdtsaError(
-                f"No good band is within {_NEAR} nm of {wavelengths[near.index([])]:g} nm; this scene spans "
-                f"{np.nanmin(bands.wavelengths):g} to {np.nanmax(bands.wavelengths):g} nm."
-            )
-    elif wavelengths is not None:
-        raise LdtsaError(f"This scene has no wavelengths. Give bands=, three of {listing(bands.labels)}.")
-    names = [str(label).lower() for label in bands.labels]
-    if {"red", "green", "blue"} <= set(names):
-        return [[names.index(name)] for name in ("red", "green", "blue")]
-    if len(bands) == 3 and bands.wavelengths is None:
-        return [[0], [1], [2]]
-    places = np.array([0.75, 0.5, 0.25]) * len(good) - 0.5
-    return [good[np.argsort(np.abs(np.arange(len(good)) - place))[:4]].tolist() for place in places]
+def _physical(
+    scene: xr.DataArray, positions: list[int], frame: Frame | None
+) -> tuple[Overview, dict[int, np.ndarray]]:
+    """An overview of some bands, and each one's physical values by position; NaN where there are none."""
+    layers = sorted(set(positions))
+    bands = bands_of(scene).take(layers)
+    if reads_bands_apart(scene):
+        view = overview(scene.isel(band=layers), range(len(layers)), frame)
+    else:
+        view = overview(scene, layers, frame)
+    values = bands.physical(view.values, np.float32)
+    values[:, ~view.shown] = np.nan
+    return view, dict(zip(layers, values, strict=True))
 
 
-def _stretched(channels: np.ndarray, shown: np.ndarray) -> np.ndarray:
-    valid = shown & np.isfinite(channels).all(axis=0)
-    rgba = np.zeros((*valid.shape, 4), np.uint8)
-    if valid.any():
-        values = channels[:, valid]
-        low, high = np.percentile(values, [2, 98], axis=1, keepdims=True)
-        scaled = np.divide(values - low, high - low, out=np.full(values.shape, 0.5), where=high > low)
-        rgba[valid, :3] = np.round(255 * scaled.clip(0, 1)).T
-        rgba[valid, 3] = 255
-    return rgba
+def reads_bands_apart(scene: xr.DataArray) -> bool:
+    """Whether a few of a scene's bands cost only their share of reading it."""
+    source = source_of(scene)
+    return source is not None and source.band_block == 1
+
+
+def _stretched(layers: np.ndarray, view: Overview, title: str) -> Picture:
+    valid = view.shown & np.isfinite(layers).all(axis=0)
+    colours = np.full((np.count_nonzero(valid), 3), 128, np.uint8)
+    for channel, layer in enumerate(layers if len(colours) else ()):
+        values = layer[valid].astype(np.float32)
+        low, high = np.percentile(values[:: len(values) // _JUDGED + 1], [2, 98]).tolist()
+        if high > low:
+            colours[:, channel] = np.rint(255 * ((values - low) / (high - low)).clip(0, 1))
+    return _picture(colours, valid, view, title)
 
 
 def of_components(components: xr.DataArray, which: Sequence[int]) -> Picture:
     """Up to three components, counted from 1, as colour; one as grey."""
     view = overview(components, [n - 1 for n in which])
-    channels = view.values[[0, 1 % len(which), 2 % len(which)]]
-    return Picture(
-        _stretched(channels, view.shown), view, f"Component{'s' * (len(which) > 1)} {listing(which)}"
-    )
+    layers = view.values[np.arange(3) % len(which)]
+    word = "Components" if len(which) > 1 else "Component"
+    return _stretched(layers, view, f"{word} {listing(which)}")
 
 
 def channels_of(colours: Sequence[str]) -> np.ndarray:
@@ -121,31 +124,30 @@ def channels_of(colours: Sequence[str]) -> np.ndarray:
     return np.array([list(bytes.fromhex(colour[1:7])) for colour in colours], np.uint8).reshape(-1, 3)
 
 
-def of_classes(classes: xr.DataArray, window: Window | None = None) -> tuple[Picture, Legend, np.ndarray]:
+def of_classes(view: Overview, layer: Layer) -> tuple[Picture, Legend, np.ndarray]:
     """A class map, its legend, and how many of the picture's pixels each class has."""
-    view = overview(classes, window=window)
-    values, legend = view.values[0], legend_of(classes)
-    # As in label rasters, 0 means unlabelled unless the map says otherwise.
-    nodata = classes.attrs.get("nodata", classes.attrs.get("_FillValue", np.nan if legend else 0))
-    valid = view.shown & np.isfinite(values) & (values != nodata)
-    found, index, counts = np.unique(values[valid], return_inverse=True, return_counts=True)
-    if len(found) > _MOST_CLASSES or (found % 1).any():
-        raise LdtsaError(f"{classes.name or 'This array'} is not a class map: expected whole-number codes.")
-    if legend is None:
-        legend = Legend.of(found)
-    legend = legend.only([*legend.codes, *found])
+    valid = view.shown & has_class(view.values[0], nodata_code(layer))
+    values = view.values[0][valid]
+    refusal = f"{layer.array.name or 'This array'} is not a class map: expected whole-number codes."
+    if values.dtype.kind == "f" and (values % 1).any():
+        raise LdtsaError(refusal)
+    codes, index = indexed(values)
+    counts = np.bincount(index, minlength=len(codes))
+    found = codes[counts > 0]
+    if len(found) > _MOST_CLASSES:
+        raise LdtsaError(refusal)
+    legend = map_legend(layer, found.tolist())
     places = np.searchsorted(legend.codes, found)
-    rgba = np.zeros((*values.shape, 4), np.uint8)
-    rgba[valid, :3], rgba[valid, 3] = channels_of(legend.colours)[places[index]], 255
-    return Picture(rgba, view, "Classes"), legend, np.bincount(places, counts, len(legend.codes))
+    palette = np.zeros((len(codes), 3), np.uint8)
+    palette[counts > 0] = channels_of(legend.colours)[places]
+    picture = _picture(palette.take(index, axis=0), valid, view, "Classes")
+    return picture, legend, np.bincount(places, counts[counts > 0], len(legend.codes))
 
 
-def of_confidence(confidence: xr.DataArray, window: Window | None = None) -> Picture:
-    view = overview(confidence, window=window)
-    valid = view.shown & np.isfinite(view.values[0])
-    values, stops = view.values[0][valid], np.linspace(0, 1, len(CONFIDENCE_COLOURS))
-    rgba = np.zeros((*valid.shape, 4), np.uint8)
-    for n, channel in enumerate(channels_of(CONFIDENCE_COLOURS).T):
-        rgba[valid, n] = np.interp(values, stops, channel).round()
-    rgba[valid, 3] = 255
-    return Picture(rgba, view, "Confidence")
+def of_measure(view: Overview, ramp: Ramp, title: str) -> Picture:
+    """Confidence or novelty, on its fixed scale."""
+    valid = view.shown & ~np.isnan(view.values[0])
+    levels = np.rint((view.values[0][valid] / ramp.top).clip(0, 1) * 256).astype(np.int16)
+    stops = np.linspace(0, 256, len(ramp.colours))
+    palette = [np.interp(np.arange(257), stops, channel) for channel in channels_of(ramp.colours).T]
+    return _picture(np.rint(palette).astype(np.uint8).T.take(levels, axis=0), valid, view, title)

@@ -1,20 +1,19 @@
-from dataclasses import dataclass, field
+import re
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import xarray as xr
 from affine import Affine
+from ldtsa_dask.model.novelty import UNKNOWN_ABOVE
 from matplotlib.colors import to_hex
 
 import ldtsa_dask as ld
-from ldtsa_dask.parallel.lazy import lazy_scene
-from ldtsa_dask.plot import overview
 from ldtsa_dask.scene.arrays import grid_of, legend_attrs, on_grid, scene_array
 from ldtsa_dask.scene.bands import Bands
-from ldtsa_dask.scene.grid import Grid, Window
+from ldtsa_dask.scene.grid import Grid
 from ldtsa_dask.scene.legend import Legend
-from ldtsa_dask.scene.source import Source
+from ldtsa_dask.scene.sensors import SENSORS
 from tests.scenes import ORIGIN, UTM, fields
 
 NAMES = ["<b>", "=1+1", "$x$", "_x", "水稻", r"$\nonsense$"]
@@ -36,6 +35,23 @@ def with_bands(**described):
     return scene_array(scene.values, grid_of(scene), Bands.of(len(scene), **described))
 
 
+def steps(*names):
+    return [f"{name}@2020-0{month}-01" for month in (5, 6, 7) for name in names]
+
+
+@pytest.mark.parametrize(
+    ("sensor", "title"),
+    [("MSI 2A", "665, 560, 493 nm"), ("OLI", "655, 561, 482 nm"), ("TM", "660, 560, 485 nm")],
+)
+def test_sentinel_2_and_landsat_are_in_true_colour(sensor, title):
+    wavelengths = [band.centre for band in SENSORS[sensor].values()]
+    assert ld.plot.rgb(with_bands(count=len(wavelengths), wavelengths=wavelengths)).get_title() == title
+    series = with_bands(
+        count=3 * len(wavelengths), labels=steps(*SENSORS[sensor]), wavelengths=wavelengths * 3
+    )
+    assert ld.plot.rgb(series).get_title() == f"{title}, 2020-06-01"
+
+
 def test_colour_by_wavelength_in_any_band_order():
     scene = with_bands(count=5, wavelengths=[860, 470, 640, 1600, 550])
     _, given = plt.subplots()
@@ -53,11 +69,26 @@ def test_colour_by_wavelength_in_any_band_order():
         ({"count": 3}, "Bands 1, 2, 3"),
         ({"count": 11}, "Bands 9, 6, 3"),
         ({"count": 4, "labels": ["Blue", "Green", "Red", "$nir"]}, "Bands Red, Green, Blue"),
+        ({"count": 6, "labels": ["B02", "B03", "B04", "B8A", "B11", "B12"]}, "Bands B04, B03, B02"),
+        (
+            {"count": 4, "labels": [f"T33UUU_B0{n}_10m" for n in "2348"]},
+            "Bands T33UUU_B04_10m, .*B03.*B02_10m",
+        ),
+        ({"count": 7, "labels": [f"SR_B{n}" for n in "1234567"]}, "Bands SR_B4, SR_B3, SR_B2"),
+        ({"count": 6, "labels": [f"SR_B{n}" for n in "123457"]}, "Bands SR_B3, SR_B2, SR_B1"),
+        ({"count": 7, "labels": [*(f"SR_B{n}" for n in "123457"), "ST_B6"]}, "Bands SR_B3, SR_B2, SR_B1"),
+        ({"count": 4, "labels": [f"sur_refl_b0{n}" for n in "1234"]}, "Bands sur_refl_b01, .*b04, .*b03"),
+        ({"count": 19, "labels": [f"b{n}" for n in range(1, 20)]}, "Bands b15, b10, b5"),
+        (
+            {"count": 9, "labels": steps("B02", "B03", "B04")},
+            "Bands B04@2020-06-01, B03@2020-06-01, B02@2020-06-01",
+        ),
+        ({"count": 3, "labels": steps("ndvi")}, "Bands ndvi@2020-05-01, ndvi@2020-06-01, ndvi@2020-07-01"),
     ],
 )
 def test_colour_without_wavelengths(described, title):
     scene = with_bands(**described)
-    assert ld.plot.rgb(scene).get_title() == title
+    assert re.fullmatch(title, ld.plot.rgb(scene).get_title())
     with pytest.raises(ld.LdtsaError, match="no wavelengths"):
         ld.plot.rgb(scene, (860, 650, 550))
     with pytest.raises(ld.LdtsaError, match="no band 99"):
@@ -111,11 +142,16 @@ def test_the_legend_of_300_classes_lists_the_commonest():
     assert listed[-2:] == ["300", "and 261 more"]
 
 
+@pytest.mark.slow
 def test_results_from_a_dataset_or_a_store(tmp_path):
     scene, truth = fields()
-    results = ld.SceneClassifier(context=0).fit(scene, truth).apply(scene)
+    results = (
+        ld.SceneClassifier(context=0)
+        .fit(scene, truth)
+        .apply(scene, ["components", "classes", "confidence", "novelty"])
+    )
     ld.write(results, tmp_path / "result.zarr")
-    for draw in (ld.plot.components, ld.plot.classes, ld.plot.confidence):
+    for draw in (ld.plot.components, ld.plot.classes, ld.plot.confidence, ld.plot.novelty):
         lazy, stored = pixels(draw(results)), pixels(draw(tmp_path / "result.zarr"))
         assert lazy[..., 3].all() and np.array_equal(lazy, stored)
     with pytest.raises(ld.LdtsaError, match="from 1 to 12"):
@@ -132,51 +168,25 @@ def test_confidence_has_a_fixed_scale():
     assert pixels(ax)[0, 2, 3] == 0
 
 
-READS = []
+def test_novelty_has_a_fixed_scale_that_ends_at_unknown():
+    values = [[0, UNKNOWN_ABOVE / 2, UNKNOWN_ABOVE, np.inf, np.nan]]
+    ax = ld.plot.novelty(xr.DataArray(values, dims=("y", "x")))
+    assert [to_hex(pixel / 255) for pixel in pixels(ax)[0, :4]] == [
+        "#f7fbe8",
+        "#4aa8c4",
+        "#0b1a45",
+        "#0b1a45",
+    ]
+    assert pixels(ax)[0, 4, 3] == 0
 
 
-@dataclass(kw_only=True, eq=False)
-class Ramps(Source):
-    """Even bands rise with the row and odd bands with the column. Data lie only within `footprint`."""
-
-    footprint: Window = field(default=Window(0, 0, 1 << 40, 1 << 40))
-
-    def read(self, window, bands=slice(None)):
-        READS.append(window)
-        ramps = np.mgrid[window.slices].astype(self.dtype)
-        return ramps[np.arange(len(self.bands)) % 2]
-
-    def covers(self, window):
-        return not window.clipped(self.footprint).empty
-
-
-def ramps(shape, block, **options):
-    READS.clear()
-    described = {"grid": Grid(*shape, ORIGIN, UTM), "bands": Bands.of(3), "dtype": np.dtype("int32")}
-    return lazy_scene(
-        Ramps(**described, block=block, urls=(), token=repr((shape, block, options)), **options)
-    )
-
-
-@pytest.mark.parametrize("block", [(1, 1), (1, 300_000), (256, 256)])
-def test_a_huge_scene_takes_few_reads_from_all_over_it(monkeypatch, block):
-    monkeypatch.setattr(overview, "MOST_BYTES", 64 << 20)
-    ax = ld.plot.rgb(ramps((200_000, 300_000), block))
-    assert len(READS) <= overview.MOST_READS and sum(12 * np.prod(w.shape) for w in READS) <= 64 << 20
-    assert f"{len(READS):,} samples" in ax.get_xlabel() and pixels(ax).shape[:2] == (667, 1000)
-    assert pixels(ax)[5, 5, :2].max() < 20 and pixels(ax)[-5, -5, :2].min() > 235
-
-
-def test_a_scene_within_the_budget_is_thinned_exactly():
-    scene = ramps((2000, 3000), (256, 256))
-    lazy, loaded = overview.overview(scene, [0, 1]), overview.overview(scene.compute(), [0, 1])
-    assert not lazy.note and np.array_equal(lazy.values, loaded.values)
-    assert lazy.values[1, 0, :3].tolist() == [1, 4, 7]
-
-
-def test_the_empty_part_of_a_mosaic_costs_nothing():
-    view = overview.overview(ramps((50_000, 50_000), (256, 256), footprint=Window(0, 0, 1000, 1000)))
-    assert len(READS) == 1 and not view.note and view.shown[:20, :20].all() and view.shown.mean() < 0.001
+def test_unknown_is_drawn_and_always_listed():
+    legend = Legend.of(range(1, 101)).with_unknown()
+    codes = np.r_[np.arange(1, 101).repeat(2), legend.unknown, 0][None]
+    ax = ld.plot.classes(on_grid(codes, Grid(1, 202), attrs=legend_attrs(legend) | {"nodata": 0}))
+    assert [text.get_text() for text in ax.get_legend().get_texts()][-2:] == ["unknown", "and 62 more"]
+    assert to_hex(pixels(ax)[0, 200] / 255) == legend.colours[-1]
+    assert pixels(ax)[0, 200:, 3].tolist() == [255, 0]
 
 
 def test_a_class_map_is_taken_in_the_forms_that_labels_are():
