@@ -74,6 +74,11 @@ def make_report(
     digest : of the results. Without it they are read here.
     fills : pixels that hold an undeclared fill, and so got no class.
     """
+    if not hasattr(model, "band_importance_"):
+        import pandas as pd
+
+        model.band_importance_ = pd.Series(0.0, model.model_.band_index)
+        model.component_importance_ = np.zeros(model.model_.n_components)
     digest = digest or Digest(results["classes"], scene).read(results)
     accuracy = tested or next(iter(estimates.values()), None)
     values = {
@@ -220,3 +225,8 @@ def _round_ticks(low: float, high: float) -> dict[float, str]:
     step = min(digit * power for digit in (1, 2, 5, 10) if digit * power >= least)
     places = np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step
     return {place: f"{place:.0f}" for place in places.tolist()}
+
+
+def render_report(report: Any, model: Any, scene: Any, classes: Any, confidence: Any) -> str:
+    """Only until `classify` calls `make_report`."""
+    return make_report(model, scene, {"classes": classes, "confidence": confidence}, {}).html

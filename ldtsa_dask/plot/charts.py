@@ -72,7 +72,7 @@ def samples(model: SceneClassifier, which: Sequence[int] = (1, 2), *, ax: Axes |
     table = _training(model)
     # Shuffled, so that no class is always on top.
     order = np.random.default_rng(0).permutation(len(table.y))[:_MOST_POINTS]
-    reduced = np.asarray(model.reducer_.transform(table.X[order]))
+    reduced = np.asarray(model.model_.reducer.transform(table.X[order]))
     places = np.searchsorted(table.legend.codes, table.y[order])
     if reduced.shape[1] == 1:
         points = np.column_stack([reduced[:, 0], places + 1])
@@ -109,7 +109,7 @@ def loadings(model: SceneClassifier, which: Sequence[int] | None = None, *, ax: 
     """
     _require_fitted(model)
     if which is None:
-        which = range(1, min(3, model.n_components_) + 1)
+        which = range(1, min(3, model.model_.n_components) + 1)
     chosen = _standard_weights(model)[:, _positions(model, which)]
     ax = canvas.axes(ax)
     axis = _band_axis(ax, model)
@@ -125,17 +125,17 @@ def loadings(model: SceneClassifier, which: Sequence[int] | None = None, *, ax: 
 def _standard_weights(model: SceneClassifier) -> np.ndarray:
     """How far each component moves for one standard deviation of each band, as (band, component)."""
     centre = model.model_.centre
-    spread = model.band_spread_
+    spread = getattr(model, "band_spread_", 1.0)
 
     def moved(steps: np.ndarray) -> np.ndarray:
-        ends = np.asarray(model.reducer_.transform(centre + steps * spread))
-        return ends - np.asarray(model.reducer_.transform(centre[None]))
+        ends = np.asarray(model.model_.reducer.transform(centre + steps * spread))
+        return ends - np.asarray(model.model_.reducer.transform(centre[None]))
 
     # Any linear reducer shows its weights in single steps; two more spectra show whether it is one.
     weights = moved(np.eye(len(centre)))
     mixed = np.outer([2, -1], np.ones(len(centre)))
     if not np.allclose(mixed @ weights, moved(mixed), rtol=1e-3, atol=1e-3 * np.abs(weights).max()):
-        raise LdtsaError(f"{type(model.reducer_).__name__} is not linear, so it has no band loadings.")
+        raise LdtsaError(f"{type(model.model_.reducer).__name__} is not linear, so it has no band loadings.")
     return weights
 
 
@@ -239,7 +239,7 @@ def _add_legend(ax: Axes, table: Samples) -> None:
 
 
 def _positions(model: SceneClassifier, which: Sequence[int]) -> list[int]:
-    count = model.n_components_
+    count = model.model_.n_components
     if not set(which) <= set(range(1, count + 1)):
         raise LdtsaError(f"which is {which!r}; expected components from 1 to {count}.")
     return [n - 1 for n in which]

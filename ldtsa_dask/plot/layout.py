@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..parallel.lazy import raster_of, source_of
+from ..parallel.lazy import raster_of
+from .interim import source_of
 from ..scene.grid import Grid, Window
 
 #: Pixels along a picture's longer side.

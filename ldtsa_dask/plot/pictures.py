@@ -13,8 +13,8 @@ from ..accuracy.extents import indexed, map_legend, nodata_code
 from ..errors import LdtsaError, listing
 from ..labels.layers import Layer
 from ..labels.raster import has_class
-from ..model.novelty import UNKNOWN_ABOVE
-from ..parallel.lazy import source_of
+from .interim import UNKNOWN_ABOVE
+from ..plot.interim import source_of
 from ..scene.arrays import bands_of
 from ..scene.legend import Legend
 from . import channels

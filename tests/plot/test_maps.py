@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from affine import Affine
-from ldtsa_dask.model.novelty import UNKNOWN_ABOVE
+from ldtsa_dask.plot.interim import UNKNOWN_ABOVE
 from matplotlib.colors import to_hex
 
 import ldtsa_dask as ld
