@@ -208,7 +208,8 @@ def _adjusted(result: Assessment) -> Assessment:
         names = listing(np.array(legend.names, object)[unsampled])
         share = areas[unsampled].sum() / areas.sum()
         notes.append(
-            f"No sample lies on mapped {names}, so the adjusted figures leave out that {share:.2%} of the map."
+            f"No sample lies on mapped {names}, so the adjusted figures leave out that {share:.2%} "
+            "of the map."
         )
     unknown = None if legend.unknown is None else legend.codes.index(legend.unknown)
     adjusted = metrics.adjusted(result.matrix, np.where(unsampled, 0.0, areas), unknown)

@@ -67,9 +67,10 @@ def _headlines(assessment: Assessment) -> list[str]:
         lines.append(f"From {assessment.n:,} labels: {assessment.method}. Intervals are 95%.")
     else:
         lines.append(f"From {assessment.n:,} labels: {assessment.method}.")
-        lines.append(f"Intervals are 95% and count fields, not pixels: there are {assessment.fields:,}.")
+        lines.append(f"The 95% intervals, in brackets, count fields ({assessment.fields:,}), not pixels.")
     if assessment.legend.unknown is not None:
-        line = f"Mapped as unknown, and counted as errors: {written_share(assessment.unknown_share)} of the labels"
+        share = written_share(assessment.unknown_share)
+        line = f"Mapped as unknown, and counted as errors: {share} of the labels"
         if assessment.unknown_map_share is not None:
             line += f" ({written_share(assessment.unknown_map_share)} of the map)"
         lines.append(f"{line}.")

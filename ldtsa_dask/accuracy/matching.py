@@ -69,10 +69,8 @@ def match(labels: Labels, reference: Legend, mapped: Legend) -> Match:
             real,
             "Choose a column with the map's codes.",
         )
-    if reference.named and real.named:
-        code_of = _by_name(reference, real)
-    else:
-        code_of = _by_code(reference, real)
+    both_named = reference.named and real.named
+    code_of = _by_name(reference, real) if both_named else _by_code(reference, real)
 
     names = mapped.name_of
     if reference.named and not real.named:

@@ -35,6 +35,9 @@ _ERRORS_LISTED = 20
 _MOST_INDENTED = 100
 _BANDS_NAMED = 5
 _MOST_TICKS = 6
+#: The characters that fit under a chart, and in one of its ticks.
+_TICK_CHARACTERS = 52
+_LONGEST_TICK = 12
 _NEARLY_ALL = 0.95
 
 
@@ -194,14 +197,16 @@ def _band_chart(model: SceneClassifier) -> dict[str, Any]:
     span = np.ptp(axis.places) + axis.bar_width
     names = [model.bands_.describe(position) for position in used]
     lefts = (axis.places[used] - axis.bar_width / 2 - start) / span
-    ticks = axis.some_ticks(_MOST_TICKS) or _round_ticks(axis.places.min(), axis.places.max())
+    longest = max(map(len, (axis.ticks or {}).values()), default=0)
+    ticks = axis.some_ticks(_TICK_CHARACTERS // (min(longest, _LONGEST_TICK) + 1))
+    ticks = ticks or _round_ticks(axis.places.min(), axis.places.max())
     leading = np.argsort(-shares, kind="stable")[:_BANDS_NAMED]
     return {
         "title": axis.title,
         "width": axis.bar_width / span,
         "top": shares.max(),
         "bars": list(zip(lefts, shares, names, strict=True)),
-        "ticks": [((place - start) / span, name) for place, name in ticks.items()],
+        "ticks": [((place - start) / span, name[-_LONGEST_TICK:]) for place, name in ticks.items()],
         "leading": [(names[n], shares[n]) for n in leading],
     }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,7 +74,7 @@ class BandAxis:
 
     def some_ticks(self, most: int) -> dict[float, str]:
         ticks = list((self.ticks or {}).items())
-        return dict(ticks[:: len(ticks) // (most + 1) + 1])
+        return dict(ticks[:: math.ceil(len(ticks) / most) or 1])
 
 
 def _mostly_distinct(values: np.ndarray) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -181,7 +182,7 @@ def _break_axes(ax: Axes, frame: Frame) -> None:
     ax.set_yscale("function", functions=(frame.y.share_of, frame.y.coordinate_of))
     for axis, ruler in ((ax.xaxis, frame.x), (ax.yaxis, frame.y)):
         middles = ruler.coordinates.reshape(-1, 2).mean(axis=1)
-        axis.set_ticks(middles[:: len(middles) // (_MOST_TICKS + 1) + 1])
+        axis.set_ticks(middles[:: math.ceil(len(middles) / _MOST_TICKS)])
     ax.set(xlim=(left, right), ylim=(bottom, top))
     ax.set_box_aspect(1 / frame.ratio)
 

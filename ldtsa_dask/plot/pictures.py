@@ -25,6 +25,8 @@ from .overview import Overview, overview
 _MOST_CLASSES = 10_000
 #: A stretch is judged from about this many pixels.
 _JUDGED = 50_000
+#: Roofs and clouds take the top of a stretch, which would leave vegetation nearly black.
+_SCENE_GAMMA = 0.8
 _IN_BREAKS = (176, 184, 194, 255)
 
 
@@ -76,7 +78,8 @@ def of_scene(
         view, values = _physical(scene, np.concatenate(choices).tolist(), frame)
         with_data = {position for position in values if np.isfinite(values[position]).any()}
         chosen = [next((n for n in each if n in with_data), each[0]) for each in choices]
-    return _stretched(np.stack([values[n] for n in chosen]), view, channels.title_of(bands, chosen))
+    layers = np.stack([values[n] for n in chosen])
+    return _stretched(layers, view, channels.title_of(bands, chosen), _SCENE_GAMMA)
 
 
 def _physical(
@@ -100,14 +103,14 @@ def reads_bands_apart(scene: xr.DataArray) -> bool:
     return source is not None and source.band_block == 1
 
 
-def _stretched(layers: np.ndarray, view: Overview, title: str) -> Picture:
+def _stretched(layers: np.ndarray, view: Overview, title: str, gamma: float = 1) -> Picture:
     valid = view.shown & np.isfinite(layers).all(axis=0)
     colours = np.full((np.count_nonzero(valid), 3), 128, np.uint8)
     for channel, layer in enumerate(layers if len(colours) else ()):
         values = layer[valid].astype(np.float32)
         low, high = np.percentile(values[:: len(values) // _JUDGED + 1], [2, 98]).tolist()
         if high > low:
-            colours[:, channel] = np.rint(255 * ((values - low) / (high - low)).clip(0, 1))
+            colours[:, channel] = np.rint(255 * ((values - low) / (high - low)).clip(0, 1) ** gamma)
     return _picture(colours, valid, view, title)
 
 

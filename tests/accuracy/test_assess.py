@@ -31,7 +31,8 @@ def named(*names):
 @pytest.mark.slow
 def test_the_measures_are_those_of_scikit_learn(tmp_path, client):
     MAP.rio.to_raster(tmp_path / "map.tif")
-    truth, mapped = TRUTH.values.ravel(), MAP.values.ravel()
+    truth = TRUTH.values.ravel()
+    mapped = MAP.values.ravel()
     for report in (
         assess(MAP.chunk(y=25, x=31), TRUTH.chunk(y=40, x=22)),
         assess(xr.Dataset({"confidence": MAP / 4, "classes": MAP}), TRUTH.values),

@@ -18,7 +18,8 @@ def test_the_worked_example_of_olofsson_2014():
 
 
 def test_intervals_cover_the_truth_95_times_in_100():
-    rng, mapped = np.random.default_rng(0), np.array([100.0, 300.0, 600.0])
+    rng = np.random.default_rng(0)
+    mapped = np.array([100.0, 300.0, 600.0])
     shares = np.array([[0.7, 0.2, 0.1], [0.15, 0.7, 0.15], [0.1, 0.1, 0.8]])
     area = shares.T @ mapped
     truth = np.r_[area, np.diag(shares) * mapped / area]

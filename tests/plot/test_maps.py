@@ -117,7 +117,8 @@ def test_nodata_is_transparent_and_a_dead_band_is_passed_over():
 )
 def test_classes_lie_where_the_grid_puts_them(transform, crs):
     _, truth = fields()
-    grid, legend = Grid(*truth.shape, transform, crs), Legend.of(range(1, 5))
+    grid = Grid(*truth.shape, transform, crs)
+    legend = Legend.of(range(1, 5))
     ax = ld.plot.classes(on_grid(truth.values, grid, attrs=legend_attrs(legend)))
     assert ax.yaxis_inverted() == (crs is None)
     for row, col in ((7, 7), (7, 21), (22, 63), (52, 35)):
@@ -152,7 +153,8 @@ def test_results_from_a_dataset_or_a_store(tmp_path):
     )
     ld.write(results, tmp_path / "result.zarr")
     for draw in (ld.plot.components, ld.plot.classes, ld.plot.confidence, ld.plot.novelty):
-        lazy, stored = pixels(draw(results)), pixels(draw(tmp_path / "result.zarr"))
+        lazy = pixels(draw(results))
+        stored = pixels(draw(tmp_path / "result.zarr"))
         assert lazy[..., 3].all() and np.array_equal(lazy, stored)
     with pytest.raises(ld.LdtsaError, match="from 1 to 12"):
         ld.plot.components(results, (0, 1, 2))
