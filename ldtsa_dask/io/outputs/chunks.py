@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numcodecs import Blosc
+from numcodecs import Blosc, blosc
 
 from ...errors import ReadError, redact
 from ...scene.grid import Tile, Tiling, Window
@@ -18,6 +18,8 @@ from . import files
 
 #: Decodes two to three times as fast as zarr's default, at about the same size.
 CODEC = Blosc(cname="lz4", clevel=5, shuffle=Blosc.BITSHUFFLE)
+# As zarr sets it. Otherwise the main thread would use a pool of Blosc's own, on every core.
+blosc.use_threads = False
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from ..storage import is_local
 from . import files, geotags, tiff
 from .chunks import StoredLayers
 from .claims import claim
-from .layout import written_nodata
+from .dataset import written_nodata
 from .pyramid import Pyramid
 from .store import Store
 from .targets import put_file

@@ -11,7 +11,8 @@ from dask.base import tokenize
 from ...parallel.lazy import rasters_of, urls_of
 from ...parallel.writing import TileWork, require_on_workers
 from ...scene.arrays import grid_of
-from . import layout, sources
+from . import sources
+from .dataset import prepared
 from .record import Record
 from .store import ANOTHER_JOB, FORMAT, Store, require_ours
 from .targets import exists_error, require_visible
@@ -21,7 +22,7 @@ class Filling:
     """The job of writing some arrays. `job` is the same for any run that would give the same tiles."""
 
     def __init__(self, data: xr.DataArray | xr.Dataset) -> None:
-        self.data = layout.prepared(data)
+        self.data = prepared(data)
         names = [str(name) for name in self.data]
         self.work = TileWork(dict(zip(names, rasters_of(*self.data.values()), strict=True)))
         self.plan = self.work.plan()

@@ -16,7 +16,7 @@ from rasterio.errors import NotGeoreferencedWarning
 from ...scene.arrays import bands_of, grid_of, legend_of
 from ...scene.legend import Legend
 from . import tiff
-from .layout import written_nodata
+from .dataset import written_nodata
 
 _TAGS = (
     "flag_values",

@@ -18,8 +18,9 @@ from ...errors import listing, redact
 from ...scene.grid import Tiling
 from ...version import __version__
 from ..storage import is_local
-from . import files, layout
+from . import files
 from .chunks import StoredLayers, separator_of
+from .metadata import empty_store
 from .record import FOLDER, Record
 from .tiles import StoreSink
 
@@ -57,7 +58,7 @@ class Store:
         separator = "." if home != url else "/"
         if replaced and replaced.separator == ".":
             separator = "/"
-        root, coordinates = layout.empty_store(data, tiling, separator)
+        root, coordinates = empty_store(data, tiling, separator)
         root["attributes"] |= {
             "Conventions": "CF-1.10",
             "source": f"ldtsa-dask {__version__}",
