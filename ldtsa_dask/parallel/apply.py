@@ -1,205 +1,239 @@
-"""A model applied to a scene, as tasks: one a tile, or with context a few.
-
-With context, a tile is first read and projected to a stack of features, from which halos are cut. Waiting
-for the halo below would keep a whole row of stacks in memory. So each stack is classified at once as a
-piece, shifted up and left by the halo, and tiles are then put together from the small results of pieces.
-"""
+"""A model applied to a scene, as tasks."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Container
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from operator import getitem
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from dask.base import tokenize
 from dask.task_spec import Task, TaskRef
-from dask.typing import Key
 
-from ..model import health
 from ..model.mapper import CLASS_OUTPUTS, Mapper
 from ..scene.grid import Tile, Window
+from . import checks
 from .graph import Graph, Node, Shared
-from .rasters import Raster, assemble, cut
+from .halos import HaloPlanner
+from .stored import Stored
+from .tiles import TiledArray, stitched
 
-#: Takes a tile and some of its finished outputs.
-Outlet = Callable[[Tile, dict[str, np.ndarray]], None]
-#: Tiles that vouch for a scene when it is computed whole as a Dask array.
-_WITNESSES = 32
+#: These cost the same together as apart, so their arrays share tasks.
+_TOGETHER = ("classes", "confidence", "novelty")
 
 
-class Application:
-    """A mapper on a scene. Its tasks give a dict of outputs by name, with the tile's "verdict".
+@dataclass(frozen=True)
+class EarlySink:
+    """Takes the per-pixel outputs of `tiles`, so that they are not held while halos arrive.
+
+    `put` holds a function of a tile and its outputs by name.
+    """
+
+    put: Shared
+    tiles: Container[Tile]
+
+
+class TileResults(NamedTuple):
+    """A tile's outputs by name, and what the model found in the chunks that this tile accounts for."""
+
+    outputs: dict[str, np.ndarray]
+    verdicts: tuple[str, ...]
+    fills: int
+
+
+class Prediction:
+    """A mapper on a scene. A chunk's task gives a dict of outputs by name, with its "verdict" and "fills".
 
     `urls` are the files behind both the scene and the model, which no output may replace.
     """
 
-    def __init__(self, scene: Raster, mapper: Mapper, token: str, urls: tuple[str, ...]) -> None:
-        self.scene, self.mapper, self.urls = scene, mapper, urls
+    def __init__(self, scene: TiledArray, mapper: Mapper, token: str, urls: tuple[str, ...]) -> None:
+        self.scene = scene.for_halo(mapper.halo)
+        self.mapper = mapper
+        self.urls = urls
         self.shared = Shared("model", mapper, token)
-        self.name = tokenize(token, scene.name)
+        self.name = tokenize(token, self.scene.name)
 
-    def needs_halo(self, wanted: Collection[str]) -> bool:
-        return bool(self.mapper.halo) and not CLASS_OUTPUTS.isdisjoint(wanted)
+    def halo(self, wanted: Collection[str]) -> int:
+        """How far beyond a tile the scene is read for some outputs."""
+        return 0 if CLASS_OUTPUTS.isdisjoint(wanted) else self.mapper.halo
 
-    def results(self, graph: Graph, tile: Tile, wanted: tuple[str, ...], sink: Shared | None = None) -> Task:
-        """Plan a tile. With a `sink`, the read joins the task and per-pixel outputs leave through the sink,
-        so that they are not held while halos arrive. Without, other Dask arrays can share the read."""
-        if not self.needs_halo(wanted):
-            return self._first(graph, tile, wanted, sink)
-        name = tokenize(self.name, wanted, sink and sink.key)
-        stacks = _Stacks(self, graph, name, partial(self._first, graph, wanted=wanted, sink=sink))
-        tiling, halo = self.scene.tiling, self.mapper.halo
-        window = tiling.window(tile)
-        # The last pieces reach to the scene's edge, so the search stops at its last pixel.
-        top, left = min(window.top + halo, tiling.shape[0] - 1), min(window.left + halo, tiling.shape[1] - 1)
-        owners = tiling.touching(Window(top, left, window.bottom + halo, window.right + halo))
-        areas = [stacks.piece_area(owner) for owner in owners]
-        pieces = [
-            graph.keyed((f"piece-{name}", *owner), partial(stacks.piece, owner, area, wanted))
-            for owner, area in zip(owners, areas, strict=True)
-        ]
-        verdict = stacks.part(tile, (f"verdict-{name}", *tile), getitem, "verdict")
-        return Task(None, partial(_from_pieces, window, areas), verdict, *pieces)
+    def keyed(self, graph: Graph, chunk: Tile, wanted: tuple[str, ...], share_read: bool) -> TaskRef:
+        """A chunk's results as a task of its own. With `share_read`, so is its read, for other arrays."""
+        key = (f"map-{_variant(wanted, share_read)}-{self.name}", *chunk)
+        return graph.keyed(key, partial(self._results, graph, chunk, wanted, share_read, None))
 
-    def _first(self, graph: Graph, tile: Tile, wanted: tuple[str, ...], sink: Shared | None) -> Task:
-        model = graph.shared(self.shared)
-        if sink is None:
-            return Task(None, partial(_first, wanted, tile), model, self.scene.keyed(graph, tile))
-        return Task(
-            None, partial(_first, wanted, tile), model, self.scene.tile(graph, tile), graph.shared(sink)
-        )
+    def verdict(self, graph: Graph, chunk: Tile, wanted: tuple[str, ...]) -> TaskRef:
+        """The verdict on a chunk, from the same tasks as `keyed(..., share_read=True)`."""
+        if self.halo(wanted):
+            results = self._planner(graph, wanted, True, None).per_pixel(chunk)
+        else:
+            results = self.keyed(graph, chunk, wanted, True)
+        key = (f"verdict-{_variant(wanted, True)}-{self.name}", *chunk)
+        return graph.keyed(key, partial(Task, None, getitem, results, "verdict"))
 
+    def tile_results(self, graph: Graph, tile: Tile, wanted: tuple[str, ...], early: EarlySink) -> Task:
+        """Plan the `TileResults` of a tile. Each read is in the task that classifies it."""
+        scene = self.scene
+        window = scene.tiling.window(tile)
+        chunks = scene.chunking.touching(window)
+        chunks = [chunk for chunk in chunks if scene.has_data(scene.chunking.window(chunk))]
+        if scene.chunking.aligned:
+            results = [self._results(graph, chunk, wanted, False, early) for chunk in chunks]
+            return Task(None, _of_chunk, *results)
+        areas = [scene.chunking.window(chunk) for chunk in chunks]
+        # A chunk lies in several tiles, and is counted in the first of them that is written.
+        counted = [next(filter(scene.covers, scene.tiling.touching(area)), None) == tile for area in areas]
+        nodata = {name: self.mapper.outputs[name].nodata for name in wanted}
+        shared = [self.keyed(graph, chunk, wanted, False) for chunk in chunks]
+        return Task(None, partial(_of_chunks, window, areas, counted, nodata), *shared)
 
-@dataclass
-class _Stacks:
-    """Plans what is made from the stacks that `first(tile)` gives."""
+    def _results(
+        self, graph: Graph, chunk: Tile, wanted: tuple[str, ...], share_read: bool, early: EarlySink | None
+    ) -> Task:
+        if self.halo(wanted):
+            return self._planner(graph, wanted, share_read, early).results(chunk)
+        return self._per_pixel(graph, wanted, share_read, None, chunk, self.scene.chunking.window(chunk))
 
-    application: Application
-    graph: Graph
-    name: str
-    first: Callable[[Tile], Task]
+    def _planner(
+        self, graph: Graph, wanted: tuple[str, ...], share_read: bool, early: EarlySink | None
+    ) -> HaloPlanner:
+        name = f"{_variant(wanted, share_read)}-{self.name}"
+        if early:
+            name += early.put.key
+        project = partial(self._per_pixel, graph, wanted, share_read, early)
+        mapper = graph.shared(self.shared)
+        return HaloPlanner(graph, name, self.scene, mapper, self.mapper.halo, wanted, project)
 
-    def _covered(self, window: Window) -> list[tuple[Tile, Window]]:
-        """The tiles with data that a window touches, and its part in each."""
-        scene = self.application.scene
-        tiles = filter(scene.covers, scene.tiling.touching(window))
-        return [(tile, scene.tiling.window(tile).clipped(window)) for tile in tiles]
-
-    def piece_area(self, tile: Tile) -> Window:
-        """A tile's window moved up and left by the halo, less any margin that holds no data."""
-        tiling, halo = self.application.scene.tiling, self.application.mapper.halo
-        top, left, *ends = tiling.window(tile)
-        bottom, right = (end - halo * (end < length) for end, length in zip(ends, tiling.shape, strict=True))
-        parts = [part for _, part in self._covered(Window(top - halo, left - halo, bottom, right))]
-        tops, lefts, bottoms, rights = zip(*parts, strict=True)
-        return Window(min(tops), min(lefts), max(bottoms), max(rights))
-
-    def part(self, tile: Tile, key: Key, func: Callable, argument: object) -> TaskRef:
-        return self.graph.beside(
-            (f"stack-{self.name}", *tile), partial(self.first, tile), key, func, argument
-        )
-
-    def piece(self, tile: Tile, area: Window, wanted: tuple[str, ...]) -> Task:
-        application, tiling = self.application, self.application.scene.tiling
-        window = area.padded(application.mapper.halo).clipped(tiling.whole)
-        places = []
-        parts: list[Node] = []
-        for other, overlap in self._covered(window):
-            places.append((slice(None), *overlap.within(window).slices))
-            inside = overlap.within(tiling.window(other))
-            if other == tile:
-                own = self.graph.keyed((f"stack-{self.name}", *tile), partial(self.first, tile))
-                parts.append(Task(None, _view, own, inside))
-            else:
-                parts.append(self.part(other, (f"halo-{self.name}", *overlap), _rim, inside))
-        second = partial(_second, wanted, window.shape, places, area.within(window).slices)
-        return Task(None, second, self.graph.shared(application.shared), *parts)
+    def _per_pixel(
+        self,
+        graph: Graph,
+        wanted: tuple[str, ...],
+        share_read: bool,
+        early: EarlySink | None,
+        chunk: Tile,
+        window: Window,
+    ) -> Task:
+        block: Node
+        if share_read:
+            block = self.scene.keyed(graph, chunk)
+        else:
+            block = self.scene.within_chunk(graph, chunk, window)
+        arguments = [graph.shared(self.shared), block]
+        if early and chunk in early.tiles:
+            arguments.append(graph.shared(early.put))
+        return Task(None, partial(_per_pixel, wanted, chunk), *arguments)
 
 
-def _first(
-    wanted: tuple[str, ...], tile: Tile, mapper: Mapper, block: np.ndarray, sink: Outlet | None = None
+def _variant(wanted: tuple[str, ...], share_read: bool) -> str:
+    """What tells apart the tasks of one prediction."""
+    return "_".join((*wanted, "shared" if share_read else "fused"))
+
+
+def _per_pixel(
+    wanted: tuple[str, ...], tile: Tile, mapper: Mapper, block: np.ndarray, put: Callable | None = None
 ) -> dict[str, Any]:
     results = mapper.per_pixel(block, wanted)
-    if sink is not None:
-        sink(tile, {name: results.pop(name) for name in wanted if name in results})
+    if put is not None:
+        finished = {name: results.pop(name) for name in wanted if name in results}
+        put(tile, finished)
     return results
 
 
-def _view(results: dict[str, Any], window: Window) -> np.ndarray:
-    return results["stack"][:, *window.slices]
+def _of_chunk(results: dict[str, Any] | None = None) -> TileResults:
+    if results is None:
+        return TileResults({}, (), 0)
+    outputs = {name: value for name, value in results.items() if isinstance(value, np.ndarray)}
+    return TileResults(outputs, (results["verdict"],), int(results.get("fills", 0)))
 
 
-def _rim(results: dict[str, Any], window: Window) -> np.ndarray:
-    return cut(results["stack"], window)
+def _of_chunks(
+    window: Window,
+    areas: list[Window],
+    counted: list[bool],
+    nodata: dict[str, float],
+    *chunks: dict[str, Any],
+) -> TileResults:
+    if not chunks:
+        return TileResults({}, (), 0)
+    outputs = {}
+    for name, fill in nodata.items():
+        outputs[name] = stitched(window, areas, [results[name] for results in chunks], fill)
+    own = [results for results, is_counted in zip(chunks, counted, strict=True) if is_counted]
+    verdicts = tuple(results["verdict"] for results in own)
+    return TileResults(outputs, verdicts, sum(int(results.get("fills", 0)) for results in own))
 
 
-def _second(
-    wanted: tuple[str, ...],
-    shape: tuple[int, int],
-    places: list[tuple[slice, slice, slice]],
-    inner: tuple[slice, slice],
-    mapper: Mapper,
-    *parts: np.ndarray,
-) -> dict[str, np.ndarray]:
-    return mapper.with_context(assemble((len(parts[0]), *shape), places, parts), inner, wanted)
+class OutputLayer(TiledArray):
+    """One output of a prediction. No part of it is given out if the model cannot map the scene."""
 
+    def __init__(self, prediction: Prediction, output: str) -> None:
+        self.prediction = prediction
+        self.output = output
+        scene = prediction.scene
+        self.arrays = scene.arrays
+        self.urls = prediction.urls
+        self.large_blocks = scene.large_blocks
+        self.wanted: tuple[str, ...] = (output,)
+        if output in _TOGETHER:
+            self.wanted = tuple(name for name in _TOGETHER if name in prediction.mapper.outputs)
+        described = prediction.mapper.outputs[output]
+        name = f"{output}-{prediction.name}"
+        super().__init__(name, described.depth, described.dtype, scene.tiling, scene.chunking.offset)
 
-def _from_pieces(
-    window: Window, areas: list[Window], verdict: str, *pieces: dict[str, np.ndarray]
-) -> dict[str, Any]:
-    overlaps = [area.clipped(window) for area in areas]
-    places = [(slice(None), *overlap.within(window).slices) for overlap in overlaps]
-    results: dict[str, Any] = {"verdict": verdict}
-    for name, layers in pieces[0].items():
-        parts = [
-            piece[name][:, *overlap.within(area).slices]
-            for piece, area, overlap in zip(pieces, areas, overlaps, strict=True)
-        ]
-        results[name] = assemble((len(layers), *window.shape), places, parts)
-    return results
+    def chunk(self, graph: Graph, chunk: Tile) -> Node:
+        window = self.chunking.window(chunk)
+        if not self.has_data(window):
+            nodata = self.prediction.mapper.outputs[self.output].nodata
+            return Task(None, np.full, (self.depth, *window.shape), nodata, self.dtype)
+        results = self.prediction.keyed(graph, chunk, self.wanted, True)
+        return Task(None, partial(checks.checked, self.output), results, self._scene_check(graph))
 
+    def dask_chunk(self, graph: Graph, chunk: Tile) -> Node:
+        return self.chunk(graph, chunk)
 
-class Product(Raster):
-    """One output of an application."""
+    def _scene_check(self, graph: Graph) -> Node:
+        """A function that tells whether any of a few chunks all over the scene is healthy."""
+        prediction = self.prediction
+        scene = prediction.scene
+        if isinstance(scene, Stored):
+            check = graph.shared(self._source_check)
+            model = graph.shared(prediction.shared)
+            return Task(None, partial, checks.SourceCheck.passes, check, model, graph.shared(scene.shared))
 
-    def __init__(self, application: Application, output: str) -> None:
-        self.application, self.output = application, output
-        scene, described = application.scene, application.mapper.outputs[output]
-        self.arrays, self.urls, self.deep = scene.arrays, application.urls, scene.deep
-        # Classes and confidence cost the same together as apart, so their arrays share tasks.
-        self.wanted = ("classes", "confidence") if output in ("classes", "confidence") else (output,)
-        super().__init__(f"{output}-{application.name}", described.depth, described.dtype, scene.tiling)
-
-    def _results(self, graph: Graph, tile: Tile) -> TaskRef:
-        key = (f"map-{self.wanted[0]}-{self.application.name}", *tile)
-        return graph.keyed(key, partial(self.application.results, graph, tile, self.wanted))
-
-    def tile(self, graph: Graph, tile: Tile) -> Node:
-        if not self.covers(tile):
-            nodata = self.application.mapper.outputs[self.output].nodata
-            return Task(None, np.full, (self.depth, *self.tiling.window(tile).shape), nodata, self.dtype)
-        return Task(None, getitem, self._results(graph, tile), self.output)
-
-    def lazy(self, graph: Graph, tile: Tile, whole: bool) -> Node:
-        if not whole or tile != (0, 0):
-            return self.tile(graph, tile)
-        covered = [other for other in self.tiling if self.covers(other)]
-        verdicts = [
-            graph.keyed(
-                (f"witness-{self.wanted[0]}-{self.application.name}", *other),
-                partial(Task, None, getitem, self._results(graph, other), "verdict"),
+        def from_verdicts() -> Task:
+            chunks = checks.spread(list(scene.chunking), checks.PLANNED_PROBES)
+            return Task(
+                None, checks.of_verdicts, *(prediction.verdict(graph, at, self.wanted) for at in chunks)
             )
-            for other in covered[:: max(1, len(covered) // _WITNESSES)]
-        ]
-        return Task(None, _vouched, self.tile(graph, tile), *verdicts)
 
-    def covers(self, tile: Tile) -> bool:
-        return self.application.scene.covers(tile)
+        return graph.keyed(f"check-{self.wanted[0]}-{prediction.name}", from_verdicts)
+
+    @cached_property
+    def _source_check(self) -> Shared:
+        check = checks.SourceCheck(self.tiling.size, self.wanted)
+        return Shared(f"check-{self.wanted[0]}", check, self.prediction.name)
+
+    def has_data(self, window: Window) -> bool:
+        return self.prediction.scene.has_data(window)
+
+    @property
+    def gapless(self) -> bool:
+        return self.prediction.scene.gapless
+
+    def tiles(self) -> list[Tile]:
+        return self.prediction.scene.tiles()
+
+    def read_bytes(self) -> int:
+        scratch = self.prediction.mapper.scratch_bytes(self.tiling.size, self.wanted)
+        return self.prediction.scene.read_bytes() + scratch + super().read_bytes()
+
+    @property
+    def application(self) -> Prediction:
+        return self.prediction
 
 
-def _vouched(block: np.ndarray, *verdicts: str) -> np.ndarray:
-    health.require_sound(verdicts)
-    return block
+Application = Prediction
+Product = OutputLayer

@@ -12,25 +12,41 @@ from dask.task_spec import DataNode, Task
 
 from ..kernels.regions import members
 from ..scene.grid import Tile, Window
-from .graph import Graph, Node, Shared, stream
+from .excerpts import Excerpts, excerpts_around, keeping_surroundings
+from .graph import Graph, Node, Shared, call
 from .lazy import raster_of
 from .progress import tracked
-from .rasters import Stored, call
+from .scheduling import stream
+from .stored import Stored
+from .tiles import InMemory, TiledArray
+
+__all__ = ["each", "each_tile", "gather", "keeping_surroundings", "values_at"]
 
 Result = TypeVar("Result")
+#: Takes a (depth, y, x) block and the rows and columns of some pixels in it; gives a table row for each.
+PixelFunction = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, ...]]
+#: The positions of some of the wanted pixels, and the arrays that the function gave for them.
+_Found = tuple[np.ndarray, tuple[np.ndarray, ...]]
 #: Pixels near the edge of a block share a window within squares of this side.
 _SQUARE = 128
 
 
-def each(label: str, func: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
-    """`[func(item) for item in items]` on the workers. `func`, often a partial, reaches each once."""
-    shared, jobs = Shared(label, func), list(items)
+def each(
+    label: str, func: Callable[[Any], Result], items: Iterable[Any], *, progress: bool = False
+) -> list[Result]:
+    """`[func(item) for item in items]` on the workers. `func`, often a partial, reaches each once.
 
-    def build(graph: Graph, n: int) -> Node:
-        return Task(None, call, graph.shared(shared), DataNode(None, jobs[n]))
+    With `progress`, a bar with the `label` is shown.
+    """
+    shared = Shared(label, func)
+    jobs = list(items)
 
-    results = dict(stream(label, range(len(jobs)), build))
-    return [results[n] for n in range(len(jobs))]
+    def build(graph: Graph, number: int) -> Node:
+        return Task(None, call, graph.shared(shared), DataNode(None, jobs[number]))
+
+    results = stream(label, range(len(jobs)), build)
+    found = dict(tracked(label, results, len(jobs)) if progress else results)
+    return [found[number] for number in range(len(jobs))]
 
 
 def each_tile(
@@ -40,62 +56,113 @@ def each_tile(
     tiles: Iterable[Tile] | None = None,
 ) -> Iterator[Result]:
     """`func(block, window)` of each tile that may hold data, in no set order. Blocks are (depth, y, x)."""
-    raster, shared = raster_of(array), Shared(label, func)
-    todo = [tile for tile in (raster.tiling if tiles is None else tiles) if raster.covers(tile)]
+    tiled = raster_of(array)
+    shared = Shared(label, func)
+    todo = tiled.tiles() if tiles is None else list(filter(tiled.covers, tiles))
 
     def build(graph: Graph, tile: Tile) -> Node:
-        return Task(None, call, graph.shared(shared), raster.tile(graph, tile), raster.tiling.window(tile))
+        return Task(None, call, graph.shared(shared), tiled.tile(graph, tile), tiled.tiling.window(tile))
 
-    results = stream(label, todo, build, raster.reach)
+    results = stream(label, todo, build, tiled.reach)
     return (result for _, result in tracked(label, results, len(todo)))
 
 
 def gather(
-    array: xr.DataArray,
-    rows: np.ndarray,
-    cols: np.ndarray,
-    func: Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, ...]],
-    halo: int = 0,
+    array: xr.DataArray, rows: np.ndarray, cols: np.ndarray, func: PixelFunction, halo: int = 0
 ) -> tuple[np.ndarray, ...]:
     """Tables with a row for each of some pixels (at least one), reading only the blocks around them, once.
 
     Parameters
     ----------
     func : takes a (depth, y, x) block and the rows and columns of some of the pixels within it, and
-        returns arrays with a row for each. The block reaches `halo` beyond them, or to the scene's edge.
+        returns arrays with a row for each. The block reaches at least `halo` beyond them, or to the scene's
+        edge. It must not be changed, since `keeping_surroundings` may keep it for later calls.
     """
-    raster = raster_of(array).cells()
-    tiling, shared = raster.tiling, Shared("gather", func)
+    tiled = raster_of(array)
+    rows = np.asarray(rows, np.int64)
+    cols = np.asarray(cols, np.int64)
+    shared = Shared("gather", func)
+    excerpts = None if isinstance(tiled, InMemory) else excerpts_around(tiled, rows, cols, halo)
+    if excerpts:
+        found = _from_excerpts(excerpts, rows, cols, shared)
+    else:
+        found = _from_cells(tiled.cells(halo), rows, cols, shared, halo)
+    positions, tables = _concatenated(found)
+    back = np.argsort(positions)
+    return tuple(table[back] for table in tables)
+
+
+def _concatenated(found: Iterable[_Found]) -> _Found:
+    positions, tables = zip(*found, strict=True)
+    columns = zip(*tables, strict=True)
+    return np.concatenate(positions), tuple(np.concatenate(column) for column in columns)
+
+
+def _from_excerpts(excerpts: Excerpts, rows: np.ndarray, cols: np.ndarray, func: Shared) -> Iterator[_Found]:
+    """One task for each group of excerpts, on the worker that holds it."""
+    numbers = excerpts.layout.find(rows, cols)
+    corners = excerpts.layout.windows[numbers]
+    table = np.column_stack([np.arange(len(rows)), numbers, rows - corners[:, 0], cols - corners[:, 1]])
+    jobs = members(excerpts.groups[numbers])
+
+    def build(graph: Graph, group: int) -> Node:
+        pixels = DataNode(None, table[jobs[group]])
+        return Task(None, call, _call_on_excerpts, graph.shared(func), excerpts.holding(group), pixels)
+
+    return (found for _, found in stream("gather", jobs, build))
+
+
+def _call_on_excerpts(func: PixelFunction, excerpts: dict[int, np.ndarray], pixels: np.ndarray) -> _Found:
+    positions, numbers, rows, cols = pixels.T
+    return _concatenated(
+        (positions[at], func(excerpts[number], rows[at], cols[at])) for number, at in members(numbers).items()
+    )
+
+
+def _from_cells(
+    cells: TiledArray, rows: np.ndarray, cols: np.ndarray, func: Shared, halo: int
+) -> Iterator[_Found]:
+    """A task or a few for each cell, which holds no more than that cell however many pixels are wanted."""
+    chunking = cells.chunking
     # A block that a reader decoded serves the pixels well inside it as it is, without a copy.
-    decoded = isinstance(raster, Stored) and not raster.deep
-    inside, cell, square = np.full(len(rows), decoded), 0, 0
-    for at, size, length in zip((rows, cols), tiling.size, tiling.shape, strict=True):
-        inside &= np.maximum(at - halo, 0) // size == np.minimum(at + halo, length - 1) // size
-        cell, square = cell * length + at // size, square * length + at // _SQUARE * decoded
-    groups = np.unique(np.column_stack([cell, np.where(inside, -1, square)]), axis=0, return_inverse=True)[1]
+    decoded = isinstance(cells, Stored) and not cells.large_blocks
+    inside = np.full(len(rows), decoded)
+    cell = np.zeros(len(rows), np.int64)
+    square = np.zeros(len(rows), np.int64)
+    axes = zip((rows, cols), chunking.offset, cells.tiling.size, cells.tiling.shape, strict=True)
+    for at, offset, size, length in axes:
+        first = np.maximum(at - halo, 0) + offset
+        last = np.minimum(at + halo, length - 1) + offset
+        inside &= first // size == last // size
+        cell = cell * (length + 1) + (at + offset) // size
+        if decoded:
+            square = square * length + at // _SQUARE
+    square[inside] = -1
+    _, groups = np.unique(np.column_stack([cell, square]), axis=0, return_inverse=True)
     jobs = list(members(groups).values())
 
-    def build(graph: Graph, n: int) -> Node:
-        down, across = rows[jobs[n]], cols[jobs[n]]
+    def build(graph: Graph, number: int) -> Node:
+        down = rows[jobs[number]]
+        across = cols[jobs[number]]
         box = Window(int(down.min()), int(across.min()), int(down.max()) + 1, int(across.max()) + 1)
-        tile, whole = tiling.touching(box)[0], inside[jobs[n][0]]
-        window = tiling.window(tile) if whole else box.padded(halo).clipped(tiling.whole)
-        rest = graph.shared(shared), down - window.top, across - window.left
-        if whole and halo:  # its neighbours need its rim
-            make = partial(raster.tile, graph, tile)
-            return graph.beside((raster.name, *tile), make, (f"inside-{shared.key}", n), _call_on, *rest)
-        return Task(
-            None, _call_on, raster.tile(graph, tile) if whole else raster.window(graph, window), *rest
-        )
+        chunk = chunking.touching(box)[0]
+        whole = inside[jobs[number][0]]
+        window = chunking.window(chunk) if whole else box.padded(halo).clipped(cells.tiling.whole)
+        arguments = (graph.shared(func), down - window.top, across - window.left)
+        if not whole:
+            return Task(None, _call_on, cells.window(graph, window), *arguments)
+        if not halo:
+            return Task(None, _call_on, cells.chunk(graph, chunk), *arguments)
+        # Its neighbours need its edges, so it is a task of its own.
+        make = partial(cells.chunk, graph, chunk)
+        return graph.part_of((cells.name, *chunk), make, (f"inside-{func.key}", number), _call_on, *arguments)
 
     results = stream("gather", range(len(jobs)), build, len(jobs))
-    parts = dict(tracked("Reading labelled pixels", results, len(jobs)))
-    back = np.argsort(np.concatenate(jobs))
-    columns = zip(*(parts[n] for n in range(len(jobs))), strict=True)
-    return tuple(np.concatenate(column)[back] for column in columns)
+    for number, tables in tracked("Reading labelled pixels", results, len(jobs)):
+        yield jobs[number], tables
 
 
-def _call_on(block: np.ndarray, func: Callable, rows: np.ndarray, cols: np.ndarray) -> Any:
+def _call_on(block: np.ndarray, func: PixelFunction, rows: np.ndarray, cols: np.ndarray) -> Any:
     return call(func, block, rows, cols)
 
 

@@ -1,87 +1,22 @@
-"""Rasters as Dask arrays, and Dask arrays as rasters."""
+"""Lazy xarray objects from sources, and the tiled arrays, sources and files behind xarray objects."""
 
 from __future__ import annotations
 
-import io
-import os
-import pickle
-from collections.abc import Collection, Iterator, Set
-from contextlib import suppress
-from functools import cached_property
-from typing import Any
-
-import cloudpickle
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
-from dask.task_spec import Task
-from dask.typing import Key
+from dask.base import tokenize
 
-from ..scene.arrays import scene_array
+from ..scene.arrays import bands_of, grid_of, scene_array
+from ..scene.conform import in_memory
 from ..scene.source import Source
+from ..scene.views.crop import Cropped, description_of
 from . import plan
-from .graph import Graph
-from .rasters import Foreign, InMemory, Peers, Raster, Stored
+from .dask_array import Foreign, JointGraph, lazy_array, own_array, paths_in, urls_in
+from .stored import Stored
+from .tiles import InMemory, TiledArray
 
-
-class _TileLayer(Layer):
-    """Plans tasks only for the tiles that are asked for, so that a million tiles cost nothing to open."""
-
-    has_legacy_tasks = False
-
-    def __init__(self, name: str, raster: Raster, flat: bool) -> None:
-        super().__init__()
-        self.name, self.raster, self.flat = name, raster, flat
-
-    def __reduce__(self) -> tuple:
-        return _TileLayer, (self.name, self.raster, self.flat)
-
-    def _plan(self, keys: Collection[Any]) -> dict[Key, Any]:
-        graph = Graph(inline=False)
-        whole = len(keys) == len(self.raster.tiling)
-        for key in keys:
-            node = self.raster.lazy(graph, key[-2:], whole)
-            graph.batch.tasks[key] = Task(key, _finish, node, self.flat)
-        return graph.batch.tasks
-
-    @cached_property
-    def _tasks(self) -> dict[Key, Any]:
-        return self._plan(self.get_output_keys())
-
-    def get_output_keys(self) -> Set[Key]:
-        lead = (self.name,) if self.flat else (self.name, 0)
-        return {(*lead, *tile) for tile in self.raster.tiling}
-
-    def cull(self, keys: set[Key], all_hlg_keys: Collection[Key]) -> tuple[Layer, dict[Key, set[Key]]]:
-        tasks = self._plan([key for key in keys if isinstance(key, tuple) and key[0] == self.name])
-        needs = {key: set(task.dependencies) - tasks.keys() for key, task in tasks.items()}
-        return MaterializedLayer(tasks, annotations=self.annotations), needs
-
-    def is_materialized(self) -> bool:
-        return False
-
-    def __getitem__(self, key: Key) -> Any:
-        return self._tasks[key]
-
-    def __iter__(self) -> Iterator[Key]:
-        return iter(self._tasks)
-
-    def __len__(self) -> int:
-        return len(self.raster.tiling) if "_tasks" not in self.__dict__ else len(self._tasks)
-
-
-def _finish(block: np.ndarray, flat: bool) -> np.ndarray:
-    return block[0] if flat else block
-
-
-def lazy_array(raster: Raster, flat: bool = False) -> da.Array:
-    """The raster as a Dask array of (depth, y, x), or of (y, x) if `flat`."""
-    name = f"{raster.name}-{2 if flat else 3}d"
-    layer = _TileLayer(name, raster, flat)
-    graph = HighLevelGraph.from_collections(name, layer, dependencies=raster.arrays)
-    chunks = raster.tiling.chunks if flat else ((raster.depth,), *raster.tiling.chunks)
-    return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), raster.dtype))
+__all__ = ["lazy_array", "lazy_scene", "mentions", "raster_of", "rasters_of", "source_of", "urls_of"]
 
 
 def lazy_scene(source: Source, size: tuple[int, int] | None = None) -> xr.DataArray:
@@ -89,60 +24,66 @@ def lazy_scene(source: Source, size: tuple[int, int] | None = None) -> xr.DataAr
     return scene_array(lazy_array(Stored(source, size)), source.grid, source.bands, source.attrs)
 
 
-def rasters_of(*arrays: xr.DataArray) -> list[Raster]:
-    """The raster behind each (y, x) or (depth, y, x) array, computing nothing."""
-    # xarray's own lazily indexed files become Dask arrays, so that they are not loaded whole.
-    datas = [
-        (array if array.chunks or array.variable._in_memory else _chunked(array)).data for array in arrays
-    ]
-    peers = Peers(*(data for data in datas if isinstance(data, da.Array) and not _own(data)))
+def source_of(array: xr.DataArray) -> Source | None:
+    """The source behind a lazy scene or layer that was at most cropped or cut to some bands, else None.
 
-    def raster(data: Any) -> Raster:
-        if not isinstance(data, da.Array):
-            return InMemory(np.asarray(data))
-        return _own(data) or Foreign(data, peers)
-
-    return [raster(data) for data in datas]
-
-
-def _own(array: da.Array) -> Raster | None:
-    """The raster of an array from `lazy_array`. Any operation since then puts another layer on top."""
-    layer = array.dask.layers.get(array.name)
-    return layer.raster if isinstance(layer, _TileLayer) else None
+    The source has the array's present grid and bands, also where a user has corrected its attributes.
+    """
+    if not array.chunks or array.dims not in (("band", "y", "x"), ("y", "x")):
+        return None
+    tiled = own_array(array.data)
+    if not isinstance(tiled, Stored):
+        return None
+    source = tiled.source
+    grid = grid_of(array)
+    bands = bands_of(array)
+    if grid == source.grid and tokenize(vars(bands)) == tokenize(vars(source.bands)):
+        return source
+    change = tokenize(vars(bands), tuple(grid.transform), str(grid.crs))
+    description = description_of(source, change) | {"grid": grid, "bands": bands}
+    return Cropped(**description, base=source, window=grid.window)
 
 
-def _chunked(array: xr.DataArray) -> xr.DataArray:
-    *lead, y, x = array.dims
-    stored = array.encoding.get("preferred_chunks", {})
-    pixels = plan.tile_pixels(array.nbytes // (array.sizes[y] * array.sizes[x]))
-    size = plan.tiling_for(
-        (array.sizes[y], array.sizes[x]), (stored.get(y, 1), stored.get(x, 1)), pixels
-    ).size
-    return array.chunk({**dict.fromkeys(lead, -1), y: size[0], x: size[1]})
+def rasters_of(*arrays: xr.DataArray) -> list[TiledArray]:
+    """The tiled array behind each (y, x) or (depth, y, x) array, computing nothing."""
+    datas = [_data_of(array) for array in arrays]
+    foreign = [data for data in datas if isinstance(data, da.Array) and not own_array(data)]
+    joint = JointGraph(*foreign)
+
+    def tiled(data: da.Array | np.ndarray) -> TiledArray:
+        if isinstance(data, da.Array):
+            return own_array(data) or Foreign(data, joint)
+        return InMemory(np.asarray(data))
+
+    return [tiled(data) for data in datas]
 
 
-def raster_of(array: xr.DataArray) -> Raster:
+def raster_of(array: xr.DataArray) -> TiledArray:
+    """The tiled array behind a (y, x) or (depth, y, x) array, computing nothing."""
     return rasters_of(array)[0]
+
+
+def _data_of(array: xr.DataArray) -> da.Array | np.ndarray:
+    if array.chunks or in_memory(array):
+        return array.data
+    # xarray's own lazily indexed files become Dask arrays, so that they are not loaded whole.
+    *lead, y, x = array.dims
+    shape = (array.sizes[y], array.sizes[x])
+    stored = array.encoding.get("preferred_chunks", {})
+    block = (stored.get(y, 1), stored.get(x, 1))
+    pixels = plan.tile_pixels(array.nbytes // (shape[0] * shape[1]))
+    height, width = plan.tiling_for(shape, block, pixels).size
+    return array.chunk({**dict.fromkeys(lead, -1), y: height, x: width}).data
 
 
 def urls_of(array: xr.DataArray) -> tuple[str, ...]:
     """The files that an array is known to be computed from, through any operations since."""
-    layers = array.data.dask.layers.values() if array.chunks else ()
-    urls = [url for layer in layers if isinstance(layer, _TileLayer) for url in layer.raster.urls]
-    return (*urls, array.encoding["source"]) if array.encoding.get("source") else tuple(urls)
+    urls = urls_in(array.data) if array.chunks else []
+    if array.encoding.get("source"):
+        urls.append(array.encoding["source"])
+    return tuple(urls)
 
 
 def mentions(array: xr.DataArray, name: str) -> set[str]:
     """Paths ending in `name` anywhere in an array's graph, which is how other libraries' inputs show."""
-    found = set()
-
-    class Finder(cloudpickle.Pickler):
-        def persistent_id(self, value: object) -> int | None:
-            if isinstance(value, str | os.PathLike) and os.path.basename(value) == name:
-                found.add(os.fspath(value))
-            return 0 if isinstance(value, np.ndarray) else None
-
-    for layer in array.data.dask.layers.values() if array.chunks else ():
-        with suppress(TypeError, pickle.PicklingError):  # graphs for threads need not pickle
-            Finder(io.BytesIO()).dump(layer)
-    return found
+    return paths_in(array.data, name) if array.chunks else set()

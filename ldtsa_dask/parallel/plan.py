@@ -1,4 +1,4 @@
-"""How large a tile is."""
+"""How large a tile is, and how much memory may be spent beside it."""
 
 import math
 
@@ -10,8 +10,14 @@ TILE_BYTES = 128 << 20
 TILE_PIXELS = 1 << 20
 #: A stored block larger than this over all bands is cut into tiles by Dask, not taken as one.
 BLOCK_BYTES = 512 << 20
+BLOCK_PIXELS = 8 * TILE_PIXELS
 #: The smallest piece that is worth a task when only some pixels are wanted.
 CELL_PIXELS = 1 << 12
+#: The remote reads that a thread may have in use or on their way, and their memory if there are over two.
+PREFETCH_READS = 32
+PREFETCH_BYTES = 192 << 20
+#: What a thread may hold of halos and partial results while they wait for the next line of tiles.
+WAITING_BYTES = 128 << 20
 
 
 def tile_pixels(pixel_bytes: int) -> int:
@@ -20,11 +26,13 @@ def tile_pixels(pixel_bytes: int) -> int:
 
 def tiling_for(shape: tuple[int, int], block: tuple[int, int], pixels: int) -> Tiling:
     """Tiles of whole blocks, as square as may be, with at most `pixels` unless one block has more."""
-    block = min(block[0], shape[0]), min(block[1], shape[1])
-    width = _fit(shape[1], block[1], max(math.isqrt(pixels), pixels // shape[0]))
-    if width * block[0] > pixels:
-        width = _fit(shape[1], block[1], pixels // block[0])
-    return Tiling(shape, (_fit(shape[0], block[0], pixels // width), width))
+    block_height = min(block[0], shape[0])
+    block_width = min(block[1], shape[1])
+    width = _fit(shape[1], block_width, max(math.isqrt(pixels), pixels // shape[0]))
+    if width * block_height > pixels:
+        width = _fit(shape[1], block_width, pixels // block_height)
+    height = _fit(shape[0], block_height, pixels // width)
+    return Tiling(shape, (height, width))
 
 
 def _fit(length: int, block: int, most: int) -> int:
@@ -32,4 +40,6 @@ def _fit(length: int, block: int, most: int) -> int:
     if length <= most:
         return length
     step = math.lcm(block, 64)
-    return max(block, most - most % (step if step <= most else block))
+    if step > most:
+        step = block
+    return max(block, most - most % step)

@@ -18,7 +18,9 @@ _NOTEBOOK_SECONDS = 1.0
 
 def tracked(label: str, items: Iterable[Item], total: int) -> Iterator[Item]:
     """The items, watched by the application if it has set a watcher, or else by a running notebook."""
-    watch = watcher.get() or (_in_notebook if "ipykernel" in sys.modules else None)
+    watch = watcher.get()
+    if watch is None and "ipykernel" in sys.modules:
+        watch = _in_notebook
     return watch(label, items, total) if watch else iter(items)
 
 
@@ -26,7 +28,8 @@ def _in_notebook(label: str, items: Iterable[Item], total: int) -> Iterator[Item
     """A bar that appears once the work has taken a moment."""
     from IPython.display import HTML, display
 
-    handle, shown = None, time.monotonic()
+    handle = None
+    shown = time.monotonic()
     for done, item in enumerate(items, 1):
         if time.monotonic() - shown >= _NOTEBOOK_SECONDS or (handle and done == total):
             bar = HTML(f"<progress value='{done}' max='{total}'></progress> {label}: {done:,} of {total:,}")

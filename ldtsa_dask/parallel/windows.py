@@ -1,4 +1,4 @@
-"""Work that has to know where it is: windows of two rasters in one task, and tiles rewritten in place."""
+"""Work that has to know where it is: windows of two arrays in one task, and tiles rewritten in place."""
 
 from __future__ import annotations
 
@@ -8,12 +8,15 @@ from typing import TypeVar
 import numpy as np
 import xarray as xr
 from dask.task_spec import DataNode, Task
+from numpy.typing import DTypeLike
 
 from ..scene.grid import Tile, Tiling, Window
-from .graph import Graph, Node, Shared, stream
+from ..scene.views.crop import moved
+from .graph import Graph, Node, Shared, call
 from .lazy import lazy_array, raster_of, rasters_of
 from .progress import tracked
-from .rasters import Raster, call
+from .scheduling import stream
+from .tiles import TiledArray
 
 Result = TypeVar("Result")
 
@@ -31,40 +34,60 @@ def each_pair(
     Windows are at most `side` long. `beneath` gives the part of `other` that goes with one; where that
     is empty, the other block is None.
     """
-    (raster, second), shared = rasters_of(array, other), Shared(label, func)
+    tiled, other_tiled = rasters_of(array, other)
+    shared = Shared(label, func)
+    tiles = tiled.tiles()
     jobs = []
-    for tile in filter(raster.covers, raster.tiling):
-        whole = raster.tiling.window(tile)
+    for tile in tiles:
+        whole = tiled.tiling.window(tile)
         parts = Tiling(whole.shape, (side, side))
-        corner = Window(-whole.top, -whole.left, 0, 0)
-        jobs += [(tile, parts.window(part).within(corner)) for part in parts]
+        jobs += [(tile, moved(parts.window(part), whole.top, whole.left)) for part in parts]
 
     def build(graph: Graph, job: tuple[Tile, Window]) -> Node:
         tile, window = job
-        alone = window == raster.tiling.window(tile) and not raster.arrays
-        block = raster.tile(graph, tile) if alone else raster.window(graph, window)
+        if window == tiled.tiling.window(tile) and not tiled.arrays:
+            block = tiled.tile(graph, tile)
+        else:
+            block = tiled.window(graph, window)
         part = beneath(window)
-        paired = DataNode(None, None) if part.empty else second.window(graph, part)
+        paired = DataNode(None, None) if part.empty else other_tiled.window(graph, part)
         return Task(None, call, graph.shared(shared), block, window, paired, part)
 
-    reach = raster.reach * max(1, len(jobs) // len(raster.tiling))
-    return (result for _, result in tracked(label, stream(label, jobs, build, reach), len(jobs)))
+    jobs_per_tile = max(1, len(jobs) // max(1, len(tiles)))
+    results = stream(label, jobs, build, tiled.reach * jobs_per_tile)
+    return (result for _, result in tracked(label, results, len(jobs)))
 
 
-class _Rewritten(Raster):
-    def __init__(self, base: Raster, func: Callable[[np.ndarray, Window], np.ndarray]) -> None:
-        self.base, self.shared = base, Shared("rewrite", func)
-        self.arrays, self.urls, self.deep = base.arrays, base.urls, base.deep
-        super().__init__(f"tile-{self.shared.key}", base.depth, base.dtype, base.tiling)
+class _Rewritten(TiledArray):
+    def __init__(
+        self, base: TiledArray, func: Callable[[np.ndarray, Window], np.ndarray], dtype: DTypeLike | None
+    ) -> None:
+        self.base = base
+        self.shared = Shared("rewrite", func)
+        self.arrays = base.arrays
+        self.urls = base.urls
+        self.large_blocks = base.large_blocks
+        dtype = base.dtype if dtype is None else dtype
+        super().__init__(f"tile-{self.shared.key}", base.depth, np.dtype(dtype), base.tiling)
 
-    def tile(self, graph: Graph, tile: Tile) -> Node:
-        block = self.base.tile(graph, tile)
-        return Task(None, call, graph.shared(self.shared), block, self.tiling.window(tile))
+    def chunk(self, graph: Graph, chunk: Tile) -> Node:
+        block = self.base.tile(graph, chunk)
+        return Task(None, call, graph.shared(self.shared), block, self.tiling.window(chunk))
 
-    def covers(self, tile: Tile) -> bool:
-        return self.base.covers(tile)
+    def has_data(self, window: Window) -> bool:
+        return self.base.has_data(window)
+
+    @property
+    def gapless(self) -> bool:
+        return self.base.gapless
 
 
-def rewritten(array: xr.DataArray, func: Callable[[np.ndarray, Window], np.ndarray]) -> xr.DataArray:
-    """A lazy (y, x) array of `func(block, window)`, for the very tiles that `each_tile` visits."""
-    return array.copy(deep=False, data=lazy_array(_Rewritten(raster_of(array), func), flat=True))
+def rewritten(
+    array: xr.DataArray, func: Callable[[np.ndarray, Window], np.ndarray], dtype: DTypeLike | None = None
+) -> xr.DataArray:
+    """A lazy (y, x) array of `func(block, window)`, for the very tiles that `each_tile` visits.
+
+    `dtype` is that of the function's results, by default the array's.
+    """
+    tiled = _Rewritten(raster_of(array), func, dtype)
+    return array.copy(deep=False, data=lazy_array(tiled, flat=True))

@@ -1,158 +1,231 @@
-"""Compute several rasters tile by tile into a sink, and say beforehand what that takes."""
+"""Compute several arrays tile by tile into a sink, and say beforehand what that takes."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from functools import partial
-from typing import Any, Protocol
+from itertools import repeat
 
 import numpy as np
-from dask.task_spec import Task
-from dask.utils import format_bytes
+from dask.task_spec import DataNode, Task
 
 from ..errors import LdtsaError
-from ..model import health
+from ..model.mapper import CLASS_OUTPUTS
+from ..scene.concurrency import FETCH_CACHE_BYTES
 from ..scene.grid import Tile
-from .apply import Application, Product
-from .graph import Graph, Node, Shared, active_client, stream
+from . import plan
+from .apply import OutputLayer
+from .blocks import BlockLimits, blocks_of, longest_line
+from .channel import Channel, Progress
+from .chunking import in_order
+from .graph import Graph, Node, Shared, active_client, call
+from .memory import IDLE_WORKER_BYTES, Plan
 from .progress import tracked
-from .rasters import Raster
+from .scheduling import on_threads, require_on_workers, stream, thread_count
+from .stored import Stored
+from .tile_tasks import ModelOutputs, Sink, TileTasks, Totals
+from .tiles import TiledArray
 
-#: What a worker takes with the libraries loaded and no task.
-IDLE_WORKER_BYTES = 300 << 20
-#: A run stops early once this many tiles have complained and none was sound.
+__all__ = ["IDLE_WORKER_BYTES", "Plan", "TileWork", "require_on_workers"]
+
+#: A run stops early once this many tiles have complained and none was healthy.
 _PATIENCE = 64
-
-
-class Sink(Protocol):
-    """Where tiles go. It is pickled to the workers."""
-
-    def put(self, tile: Tile, blocks: Mapping[str, np.ndarray]) -> None: ...
-
-    def mark(self, tile: Tile, sound: bool) -> None: ...
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The size of a job. Bytes are uncompressed, and `task_bytes` is the peak memory of one task."""
-
-    tiles: int
-    empty_tiles: int
-    tile_shape: tuple[int, int]
-    bytes_in: int
-    bytes_out: int
-    task_bytes: int
-
-    def require_fit(self) -> None:
-        """Refuse a job whose tasks would not fit on some worker of the active cluster."""
-        client = active_client()
-        for worker in client.scheduler_info(n_workers=-1)["workers"].values() if client else ():
-            needed = IDLE_WORKER_BYTES + worker["nthreads"] * self.task_bytes
-            if 0 < (worker["memory_limit"] or 0) < needed:
-                raise LdtsaError(
-                    f"A worker with {worker['nthreads']} thread(s) needs about {format_bytes(needed)} for "
-                    f"tiles of {self.tile_shape[0]} x {self.tile_shape[1]} pixels but has "
-                    f"{format_bytes(worker['memory_limit'])}. Give workers more memory or fewer threads, or "
-                    "set smaller `chunks`."
-                )
+#: The most tiles in a block. Where tiles need their neighbours, larger blocks read less twice.
+_BLOCK_TILES = 64
+_BLOCK_TILES_WITH_HALO = 256
+#: The fewest tiles in a block of remote reads, whose first cannot start early.
+_REMOTE_BLOCK_TILES = 4
+#: Up to this many tiles a thread, and threads, the scheduler can keep up with passing halos between tiles.
+_EXCHANGE_TILES = 64
+_EXCHANGE_THREADS = 32
 
 
 class TileWork:
-    """Named rasters of one shape. Outputs of one model on one scene come from one read and one task."""
+    """Named arrays of one shape. Outputs of one model on one scene come from one read and one task."""
 
-    def __init__(self, rasters: Mapping[str, Raster]) -> None:
+    def __init__(self, rasters: Mapping[str, TiledArray]) -> None:
         self.rasters = rasters
         self.tiling = next(iter(rasters.values())).tiling
-        self.plain: dict[str, Raster] = {}
-        self.applied: dict[str, tuple[Application, dict[str, str]]] = {}
-        for name, raster in rasters.items():
-            if isinstance(raster, Product) and raster.tiling == self.tiling:
-                application = raster.application
-                self.applied.setdefault(application.name, (application, {}))[1][name] = raster.output
+        plain: dict[str, TiledArray] = {}
+        models: dict[str, ModelOutputs] = {}
+        for name, array in rasters.items():
+            if isinstance(array, OutputLayer) and array.tiling == self.tiling:
+                model = models.setdefault(array.prediction.name, ModelOutputs(array.prediction, {}))
+                model.outputs[name] = array.output
             else:
-                self.plain[name] = raster
-        covering = [*self.plain.values(), *(application.scene for application, _ in self.applied.values())]
-        self.sources = list(dict.fromkeys(url for raster in covering for url in raster.urls))
+                plain[name] = array
+        self._tasks = TileTasks(self.tiling, list(models.values()), plain)
+        self._inputs = [*plain.values(), *(model.prediction.scene for model in models.values())]
+        self._stored = [array for array in self._inputs if isinstance(array, Stored)]
+        self._remote = any(array.source.remote for array in self._stored)
+        self.sources = list(dict.fromkeys(url for array in self._inputs for url in array.urls))
         #: The tiles that may hold data. The others cost no task, read or storage.
-        self.tiles = [
-            tile
-            for tile in self.tiling
-            if any(raster.tiling != self.tiling or raster.covers(tile) for raster in covering)
-        ]
+        self.tiles = self._tiles()
 
-    def plan(self, written: int | None = None, scratch: int = 0) -> Plan:
-        """Before there is a model, the bytes `written` for a pixel and its `scratch` for a tile are given."""
+    def _tiles(self) -> list[Tile]:
+        if len(self._inputs) == 1:
+            return self._inputs[0].tiles()
+        tiles: set[Tile] = set()
+        for array in self._inputs:
+            for tile in array.tiles():
+                tiles.update(self.tiling.touching(array.tiling.window(tile)))
+        return in_order(self.tiling, tiles)
 
-        def pixel_bytes(rasters: Any) -> int:
-            return sum(raster.depth * raster.dtype.itemsize for raster in rasters)
+    def plan(self, written: int | None = None, scratch: int = 0, halo: int = 0) -> Plan:
+        """The size of the job.
 
-        read = pixel_bytes([*self.plain.values(), *(each.scene for each, _ in self.applied.values())])
-        written = pixel_bytes(self.rasters.values()) if written is None else written
+        Before there is a model, give the bytes `written` a pixel, its `scratch` a tile and its `halo`.
+        """
         size = self.tiling.size
-        # A source block is held twice, encoded and decoded; a result three times on its way to storage.
-        task_bytes = math.prod(size) * (2 * read + 3 * written) + scratch
-        task_bytes += sum(
-            each.mapper.scratch_bytes(size, names.values()) for each, names in self.applied.values()
+        corners = np.array(self.tiles, int).reshape(-1, 2)
+        shapes = np.minimum(np.array(self.tiling.shape) - corners * size, size)
+        pixels = int(shapes.prod(axis=1).sum())
+        if written is None:
+            written = self._written_bytes()
+            waiting = self._waiting_bytes()
+        else:
+            waiting = _waiting_bytes(size, written if halo or not self._aligned() else 0, scratch, halo)
+        reading = sum(array.read_bytes() for array in self._inputs)
+        # A result is held three times on its way to storage.
+        task_bytes = reading + 3 * math.prod(size) * written + scratch + self._scratch_bytes()
+        if len(self.tiles) > 1:
+            task_bytes += min(waiting * longest_line(corners), max(plan.WAITING_BYTES, 2 * waiting))
+        if self._remote:
+            task_bytes += min(max(reading, plan.PREFETCH_BYTES), reading * max(0, len(self.tiles) - 1))
+        bytes_in = pixels * sum(array.pixel_bytes for array in self._inputs)
+        return Plan(
+            tiles=len(self.tiles),
+            empty_tiles=len(self.tiling) - len(self.tiles),
+            tile_shape=size,
+            bytes_in=bytes_in,
+            bytes_out=pixels * written,
+            task_bytes=task_bytes,
+            cache_bytes=min(FETCH_CACHE_BYTES, bytes_in) if self._remote else 0,
         )
-        edges = np.array(self.tiles, int).reshape(-1, 2) * size
-        pixels = int(np.minimum(np.array(self.tiling.shape) - edges, size).prod(axis=1).sum())
-        empty = len(self.tiling) - len(self.tiles)
-        return Plan(len(self.tiles), empty, size, pixels * read, pixels * written, task_bytes)
 
-    def run(self, sink: Sink, done: Collection[Tile] = (), sound: bool = False) -> Counter[str]:
-        """Write every tile not `done`, and count their complaints. `sound`: some finished tile was."""
-        shared = Shared("sink", sink)
-        early = {key: Shared("sink", partial(_put, sink, names)) for key, (_, names) in self.applied.items()}
+    def _written_bytes(self) -> int:
+        return sum(array.pixel_bytes for array in self.rasters.values())
 
-        def build(graph: Graph, tile: Tile) -> Node:
-            window = self.tiling.window(tile)
-            parts: list[Node] = [
-                application.results(graph, tile, tuple(sorted(set(names.values()))), early[key])
-                for key, (application, names) in self.applied.items()
-            ]
-            parts += [
-                raster.tile(graph, tile) if raster.tiling == self.tiling else raster.window(graph, window)
-                for raster in self.plain.values()
-            ]
-            return Task(
-                None, partial(_finish, tile, renames, tuple(self.plain)), graph.shared(shared), *parts
-            )
+    def _scratch_bytes(self) -> int:
+        models = self._tasks.models
+        return sum(model.prediction.mapper.scratch_bytes(self.tiling.size, model.wanted) for model in models)
 
-        renames = [names for _, names in self.applied.values()]
+    def _aligned(self) -> bool:
+        return all(array.chunking.aligned for array in self._inputs)
+
+    def _waiting_bytes(self) -> int:
+        """What is held for each tile of a line until the next line is done, or 0 if tiles are independent."""
+        halo = self._tasks.halo
+        held = 0
+        if not self._aligned():
+            held = self._written_bytes()
+        elif halo:
+            layers = [array for array in self.rasters.values() if isinstance(array, OutputLayer)]
+            held = sum(layer.pixel_bytes for layer in layers if layer.output in CLASS_OUTPUTS)
+        return _waiting_bytes(self.tiling.size, held, self._scratch_bytes(), halo)
+
+    def write(self, sink: Sink, done: Mapping[Tile, Mapping[str, int]] | None = None) -> Totals:
+        """Write every tile that is not `done`. The totals include the counts that those were marked with."""
+        done = done or {}
+        totals = Totals(len(done))
+        for counts in done.values():
+            totals.counts.update(counts)
         todo = [tile for tile in self.tiles if tile not in done]
-        results = stream("write", todo, build, max(raster.reach for raster in self.rasters.values()))
-        verdicts = Counter({health.SOUND: 1} if sound else {})
-        for _, verdict in tracked("Writing tiles", results, len(todo)):
-            verdicts[verdict] += 1
-            if health.SOUND not in verdicts and verdicts.total() - verdicts[health.EMPTY] >= _PATIENCE:
-                break
-        health.require_sound(verdicts)
-        del verdicts[health.SOUND], verdicts[health.EMPTY]
-        return verdicts
+        if todo:
+            run = self._by_blocks if self._suits_blocks(todo) else self._by_tiles
+            with closing(_until_refused(run(sink, todo), totals)) as steps:
+                for _ in tracked("Writing tiles", steps, len(todo)):
+                    pass
+        if totals.complaints and not totals.counts["healthy"]:
+            raise LdtsaError(next(iter(totals.complaints)))
+        return totals
+
+    def _suits_blocks(self, todo: list[Tile]) -> bool:
+        if not all(array.self_contained and array.tiling == self.tiling for array in self._inputs):
+            return False
+        if not active_client() and not on_threads():
+            return False
+        waiting = self._waiting_bytes()
+        if not waiting or any(array.striped for array in self._stored):
+            return True
+        # A task for each tile reads nothing twice, so that is best while memory and the scheduler allow.
+        threads = thread_count()
+        if waiting * longest_line(np.array(todo)) > threads * plan.WAITING_BYTES:
+            return True
+        return not on_threads() and (threads > _EXCHANGE_THREADS or len(todo) > _EXCHANGE_TILES * threads)
+
+    def _by_tiles(self, sink: Sink, todo: list[Tile]) -> Iterator[tuple[int, Totals]]:
+        build = self._tasks.builder(sink, set(todo))
+        reach = max(array.reach for array in self.rasters.values())
+        with closing(stream("write", todo, build, reach)) as results:
+            for _, outcome in results:
+                yield 1, outcome
+
+    def _by_blocks(self, sink: Sink, todo: list[Tile]) -> Iterator[tuple[int, Totals]]:
+        channel = Channel()
+        shared = Shared("write", partial(self._tasks.write_block, sink, channel))
+
+        def build(graph: Graph, job: tuple[int, np.ndarray]) -> Node:
+            number, block = job
+            return Task(None, call, graph.shared(shared), number, DataNode(None, block))
+
+        blocks = enumerate(blocks_of(np.array(todo), self._block_limits(), thread_count))
+        shown: Counter[int] = Counter()
+        with closing(stream("write", blocks, build, channel=channel)) as results:
+            for job, result in results:
+                if isinstance(result, Progress):
+                    number, finished = result
+                    result = Totals()
+                else:
+                    number = job[0]
+                    finished = result.tiles
+                # Progress can arrive after its block's result, and again from a block that is run anew.
+                more = max(0, finished - shown[number])
+                shown[number] += more
+                yield more, result
+
+    def _block_limits(self) -> BlockLimits:
+        waiting = self._waiting_bytes()
+        striped = sum(array.pixel_bytes for array in self._stored if array.striped)
+        return BlockLimits(
+            tiling=self.tiling,
+            most=_BLOCK_TILES_WITH_HALO if waiting else _BLOCK_TILES,
+            fewest=_REMOTE_BLOCK_TILES if self._remote else 1,
+            line=max(2, plan.WAITING_BYTES // waiting) if waiting else None,
+            pixels=plan.TILE_BYTES // striped if striped else None,
+            margin=self._tasks.halo,
+        )
+
+    def run(self, sink, done=(), sound=False):  # type: ignore[no-untyped-def]
+        class Old:
+            @contextmanager
+            def open(self):  # type: ignore[no-untyped-def]
+                yield self
+
+            def put(self, tile, blocks):  # type: ignore[no-untyped-def]
+                sink.put(tile, blocks)
+
+            def mark(self, tile, counts):  # type: ignore[no-untyped-def]
+                sink.mark(tile, "healthy" in counts)
+
+        return self.write(Old(), {tile: {"healthy": int(sound)} for tile in done}).complaints
 
 
-def _put(sink: Sink, names: dict[str, str], tile: Tile, outputs: Mapping[str, np.ndarray]) -> None:
-    sink.put(tile, {name: outputs[output] for name, output in names.items() if output in outputs})
+def _waiting_bytes(size: tuple[int, int], pixel_bytes: int, scratch: int, halo: int) -> int:
+    """A tile's results, and the two halos' width of features that are cut from its last rows."""
+    # Features are at most a quarter of the scratch memory, which holds them at each step of smoothing.
+    features = scratch // 4 * 2 * halo // (min(size) + 2 * halo)
+    return math.prod(size) * pixel_bytes + features
 
 
-def _finish(
-    tile: Tile, renames: list[dict[str, str]], plain: tuple[str, ...], sink: Sink, *parts: Any
-) -> str:
-    verdicts = {results["verdict"] for results in parts[: len(renames)]}
-    for names, results in zip(renames, parts, strict=False):
-        _put(sink, names, tile, results)
-    sink.put(tile, dict(zip(plain, parts[len(renames) :], strict=True)))
-    # A tile that complains stays unmarked, so that a repeated run hears the complaint again.
-    if complaints := verdicts - {health.SOUND, health.EMPTY}:
-        return min(complaints)
-    sink.mark(tile, health.SOUND in verdicts)
-    return health.SOUND if health.SOUND in verdicts else health.EMPTY
-
-
-def require_on_workers(check: Callable[[], None]) -> None:
-    """Run a check on every worker that the active cluster has now."""
-    if client := active_client():
-        client.run(check)
+def _until_refused(outcomes: Iterator[tuple[int, Totals]], totals: Totals) -> Iterator[None]:
+    """A step for each finished tile. Adds outcomes to `totals`, and stops if the scene cannot be mapped."""
+    with closing(outcomes):  # type: ignore[type-var]
+        for tiles, outcome in outcomes:
+            totals.add(outcome)
+            yield from repeat(None, tiles)
+            if not totals.counts["healthy"] and totals.complaints.total() >= _PATIENCE:
+                return
