@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import geopandas as gpd
+import numpy as np
 from shapely import box
 
 import ldtsa_dask as ld
@@ -36,3 +37,12 @@ def write_mosaic_job():
     polygons = [box(*ORIGIN @ (col, row + 10), *ORIGIN @ (col + 10, row)) for row, col in corners]
     crops = [f"crop {truth.values[corner]}" for corner in corners]
     gpd.GeoDataFrame({"crop": crops}, geometry=polygons, crs=UTM).to_crs(4326).to_file("fields.gpkg")
+
+
+def write_points(path, truth, codes, per_class, column="class", seed=0, **options):
+    """Random points of some classes, named "crop 1" and so on."""
+    labels = scattered(truth, per_class, seed).values
+    rows, cols = np.concatenate([np.nonzero(labels == code) for code in codes], axis=1)
+    names = [f"crop {code}" for code in labels[rows, cols]]
+    points = gpd.points_from_xy(*ORIGIN @ (cols + 0.5, rows + 0.5))
+    gpd.GeoDataFrame({column: names}, geometry=points, crs=UTM).to_file(path, **options)

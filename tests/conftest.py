@@ -64,3 +64,30 @@ def command(monkeypatch, capsys, tmp_path):
         return stop.value.code or 0, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def ok(command):
+    """Runs a command that must succeed quietly, and returns its output."""
+
+    def run(line):
+        status, output, errors = command(line)
+        assert (status, errors) == (0, ""), errors
+        return output
+
+    return run
+
+
+@pytest.fixture
+def refused(command):
+    """Runs a command that must fail with one line meant for users, and returns that line."""
+
+    def run(line):
+        status, _, errors = command(line)
+        assert status != 0
+        assert errors.startswith("error: ")
+        assert len(errors.splitlines()) == 1
+        assert "LDTSA_DEBUG" not in errors, errors
+        return errors
+
+    return run

@@ -30,7 +30,13 @@ def ldtsa() -> None:
 
 
 def _given(values: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if value is not None}
+    """The options that were given, as the keys of a recipe."""
+    given = {key: value for key, value in values.items() if value is not None}
+    if given.pop("no_mask", False):
+        if "mask" in given:
+            raise click.UsageError("--mask and --no-mask contradict each other.")
+        given["mask"] = False
+    return given
 
 
 @contextmanager
@@ -52,10 +58,8 @@ def _run(values: dict[str, Any], origin: str) -> None:
         job = recipe.validate(values, origin)
         if job.cluster and not job.dry_run:
             cluster.prepare(job.cluster)
-        runner = jobs.runner_of(job)
-        from .console import watching
-    with watching():
-        runner(job)
+        run_job = jobs.load(job)
+    run_job()
 
 
 def _add_job(name: str, text: str, *decorators: options.Decorator) -> None:
@@ -101,6 +105,7 @@ _add_job(
     options.SCENE,
     options.output("OUT", "A .zarr for classes and confidence, or a .tif for classes."),
     options.flag("--probabilities", "Add each class's probability; a .tif gets only these."),
+    options.flag("--novelty", "Add how unlike the training spectra each pixel is; a .tif gets only this."),
 )
 _add_job(
     "transform",
@@ -108,6 +113,24 @@ _add_job(
     click.argument("model"),
     options.SCENE,
     options.output("OUT", "A .zarr or .tif."),
+)
+_add_job(
+    "suggest",
+    "Choose the places to label next.",
+    click.argument("model"),
+    options.SCENE,
+    options.single("-n", type=options.POSITIVE, metavar="N", help="How many places. [default: 50]"),
+    options.single("--within", metavar="FILE", help="Choose only inside these polygons or this raster."),
+    options.output("POINTS.gpkg", "Points whose `class` you fill in, to give as one more --labels."),
+)
+_add_job(
+    "reference",
+    "Draw a stratified random sample of a map, for its accuracy and areas.",
+    click.argument("map"),
+    options.single("-n", type=options.POSITIVE, metavar="N", help="How many points. [default: 500]"),
+    options.single("--minimum", type=options.POSITIVE, metavar="N", help="Fewest points of a mapped class."),
+    options.RANDOM_STATE,
+    options.output("POINTS.gpkg", "Points whose `class` you fill in, for `assess --probability-sample`."),
 )
 _add_job(
     "assess",
@@ -148,6 +171,28 @@ def run(file: str, **values: Any) -> None:
     from . import settings
 
     _run(settings.read(file) | _given(values), file)
+
+
+@ldtsa.group()
+def tutorial() -> None:
+    """Real files to follow the tutorial with."""
+
+
+@tutorial.command()
+def files() -> None:
+    """Write the Indian Pines scene and a few labels into this folder."""
+    from .tutorial import write_files
+
+    write_files()
+
+
+@tutorial.command()
+@click.argument("points", metavar="POINTS.gpkg")
+def fill(points: str) -> None:
+    """Fill in the empty classes from the scene's ground survey, in place of your fieldwork."""
+    from .tutorial import fill_in
+
+    fill_in(points)
 
 
 def main() -> None:

@@ -19,16 +19,39 @@ CREDIT = (
     "doi:10.4231/R7RX991C, CC BY 3.0."
 )
 PER_CLASS = 30
-_NAMES = (
-    "Alfalfa, Corn-notill, Corn-mintill, Corn, Grass-pasture, Grass-trees, Grass-pasture-mowed, "
-    "Hay-windrowed, "
-    "Oats, Soybean-notill, Soybean-mintill, Soybean-clean, Wheat, Woods, Buildings-grass-trees-drives, "
-    "Stone-steel-towers"
-)
+_NAMES = {
+    1: "Alfalfa",
+    2: "Corn-notill",
+    3: "Corn-mintill",
+    4: "Corn",
+    5: "Grass-pasture",
+    6: "Grass-trees",
+    7: "Grass-pasture-mowed",
+    8: "Hay-windrowed",
+    9: "Oats",
+    10: "Soybean-notill",
+    11: "Soybean-mintill",
+    12: "Soybean-clean",
+    13: "Wheat",
+    14: "Woods",
+    15: "Buildings-grass-trees-drives",
+    16: "Stone-steel-towers",
+}
+LEGEND = Legend.of(_NAMES, _NAMES)
+
+
+def draw(truth: np.ndarray, per_class: int) -> np.ndarray:
+    """A seeded draw of each class's pixels, at most half of them, with 0 elsewhere."""
+    rng = np.random.default_rng(0)
+    drawn = np.zeros(truth.shape, np.uint8)
+    for code in LEGEND.codes:
+        pixels = np.flatnonzero(truth == code)
+        drawn.flat[rng.choice(pixels, min(per_class, len(pixels) // 2), replace=False)] = code
+    return drawn
 
 
 def indian_pines() -> dict[str, xr.DataArray]:
-    """The "scene", training "labels" (a seeded draw of 30 a class, at most half of it) and "test" labels."""
+    """The "scene", training "labels" (30 a class) and "test" labels (all others)."""
     try:
         from tensorly.datasets import load_indian_pines
     except ImportError:
@@ -38,13 +61,8 @@ def indian_pines() -> dict[str, xr.DataArray]:
     data = load_indian_pines()
     truth, wavelengths = data.ticks
     grid = Grid(*truth.shape)
-    rng = np.random.default_rng(0)
-    legend = Legend.of(range(1, 17), dict(enumerate(_NAMES.split(", "), 1)))
-    train = np.zeros(truth.shape, np.uint8)
-    for code in legend.codes:
-        pixels = np.flatnonzero(truth == code)
-        train.flat[rng.choice(pixels, min(PER_CLASS, len(pixels) // 2), replace=False)] = code
-    attrs = legend_attrs(legend) | {"nodata": 0}
+    train = draw(truth, PER_CLASS)
+    attrs = legend_attrs(LEGEND) | {"nodata": 0}
     cube = data.tensor.transpose(2, 0, 1).astype(np.uint16, order="C")
     return {
         "scene": scene_array(cube, grid, Bands.of(len(cube), wavelengths=wavelengths)),
@@ -53,11 +71,14 @@ def indian_pines() -> dict[str, xr.DataArray]:
     }
 
 
+def input_urls(folder: str) -> dict[str, str]:
+    return {name: f"{folder}/{name}.zarr" for name in ("scene", "labels", "test")}
+
+
 def write_inputs(folder: str) -> dict[str, str]:
     """Save the inputs as files, unless an earlier run did, and say where each is."""
-    urls = {}
+    urls = input_urls(folder)
     for name, array in indian_pines().items():
-        urls[name] = f"{folder}/{name}.zarr"
         with suppress(FileExistsError):
             write(array, urls[name])
     return urls

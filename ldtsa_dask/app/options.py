@@ -28,7 +28,7 @@ def single(*names: str, **settings: Any) -> Decorator:
 
     def only_value(context: click.Context, option: click.Parameter, values: tuple) -> Any:
         if any(value != values[0] for value in values):
-            name = option.opts[-1]
+            name = "/".join([option.opts[-1], *option.secondary_opts])
             raise click.UsageError(f"{name} is given {len(values)} times, but takes one value.", context)
         return values[0] if values else None
 
@@ -68,6 +68,20 @@ RUNNING = together(
 )
 SCENE_OPTIONS = together(
     single("--variable", metavar="NAME", help="The cube to take from a file that holds several."),
+    single("--bands", metavar="LIST", help="Bands to keep: B02,B03 or 1-10,15 or 400-900nm."),
+    single("--aoi", metavar="FILE|W,S,E,N", help="Keep only the area in these polygons or bounds."),
+    single(
+        "--mask",
+        metavar="FILE|NAME",
+        help="Leave out the non-zero pixels of this raster or variable, beside the product's own flags.",
+    ),
+    flag("--no-mask", "Keep the pixels that the product flags as cloud or shadow."),
+    single("--time", metavar="median|stack|STEP", help="How to combine dates. A STEP is such as 1MS or 16D."),
+    single("--nodata", metavar="VALUE", help="The stored value that means no data; nan for none."),
+    single(
+        "--scale", metavar="FACTOR", help="Real values are stored x scale + offset. A,B,C gives one a band."
+    ),
+    single("--offset", metavar="VALUE", help="See --scale."),
     single("--crs", metavar="CRS", help="Projection of a mosaic's grid."),
     single(
         "--resolution",
@@ -96,8 +110,18 @@ CONTEXT = single(
 RANDOM_STATE = single(
     "--random-state", type=click.IntRange(min=0), metavar="N", help="Seed of every random choice."
 )
+UNKNOWN = single(
+    "--unknown/--no-unknown", help='Map pixels unlike all training spectra as "unknown". [default: unknown]'
+)
 FITTING = together(
+    single(
+        "--colours",
+        metavar="FILE|CLASS=COLOUR,...",
+        help="A table, .clr or QGIS .qml of class colours, or such as water=blue,corn=#e6c200.",
+    ),
     CONTEXT,
+    single("--n-components", type=POSITIVE, metavar="N", help="Size of the reduced cube. [default: chosen]"),
+    UNKNOWN,
     single("--max-per-class", type=POSITIVE, metavar="N", help="Most training pixels of a class."),
     RANDOM_STATE,
 )

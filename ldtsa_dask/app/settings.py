@@ -30,6 +30,11 @@ MAX_VALUES = 200_000
 MAX_DEPTH = 20
 _TOO_DEEP = f"nests values over {MAX_DEPTH} deep"
 _LONGEST_SHOWN = 60
+_SYNTAX_REMEDIES = {
+    r"\b(alias|tag|handle)\b": "put text that starts with * or ! in quotes",
+    r"cannot start any token|\btab\b": "indent with spaces, not tabs, and leave out any ``` lines",
+    "mapping values are not allowed": "check the indentation, and that a plain space follows each colon",
+}
 #: libyaml, where PyYAML was built with it, is ten times as fast.
 _SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -197,14 +202,8 @@ def read(path: str | os.PathLike) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in str(error.problem):  # libyaml looks ahead, and can meet its own limit first
             raise _past_limit(path, _TOO_DEEP) from None
-        # Its own text would quote the line, which may hold a password.
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        problem = re.sub(
-            r"(alias|tag|handle)( '.*|$)",
-            r"\1; put text that starts with * or ! in quotes",
-            error.problem or "",
-        )
-        raise LdtsaError(f"{path}{line}: not plain YAML: {problem}.") from None
+        raise LdtsaError(f"{path}{line}: not plain YAML: {_syntax_problem(error)}.") from None
     except (yaml.YAMLError, ValueError):
         raise LdtsaError(f"{path} cannot be read as YAML text in UTF-8 or UTF-16.") from None
     if exceeded:
@@ -217,6 +216,15 @@ def read(path: str | os.PathLike) -> dict[str, Any]:
     elif isinstance(given, list):
         found = "holds a list"
     raise LdtsaError(f"{path} {found}; expected lines of `key: value`.")
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError) -> str:
+    """What is wrong, with its usual cause. The error's own text quotes a line that may hold a password."""
+    problem = re.sub(r"(alias|tag|handle) '.*", r"\1", error.problem or "")
+    for sign, remedy in _SYNTAX_REMEDIES.items():
+        if re.search(sign, f"{error.context} {problem}"):
+            return f"{problem}; {remedy}"
+    return problem
 
 
 def validate(given: Mapping[str, Any], model_type: type[Model], origin: object) -> Model:
@@ -232,7 +240,7 @@ def validate_one_of(
     given: Mapping[str, Any], key: str, types: Mapping[str, type[Model]], origin: object
 ) -> Model:
     """Values as settings of the type that their `key` names."""
-    if key not in given:
+    if given.get(key) is None:
         raise LdtsaError(f"{origin}: {key!r} is required.")
     name = str(given[key])
     try:

@@ -10,17 +10,18 @@ import pytest
 import xarray as xr
 
 import ldtsa_dask as ld
-from ldtsa_dask.app import recipe
+from ldtsa_dask.app import folder, recipe
 from ldtsa_dask.app.cli import ldtsa as ldtsa_command
 from ldtsa_dask.app.jobs import classify
-from ldtsa_dask.io.outputs import store
+from ldtsa_dask.io.outputs.tiles import TileWriter
 from ldtsa_dask.io.scenes import open_layer
 from tests.commands import ldtsa, write_job
 from tests.s3 import KEY, SECRET, bucket, s3_environment, upload  # noqa: F401
 
 CLASSIFY = "classify scene.tif --labels train.tif --context 0 -o out"
-REPEATABLE = {"labels", "test", "bands"}
-FILES = {"model.npz", "result.zarr", "classes.tif", "report.json", "report.html", "recipe.yaml"}
+REPEATABLE = {"labels", "test"}
+GEOTIFFS = {"classes.tif", "confidence.tif", "novelty.tif"}
+FILES = GEOTIFFS | {"model.npz", "result.zarr", "report.json", "report.html", "recipe.yaml"}
 
 
 @pytest.fixture(autouse=True)
@@ -28,30 +29,8 @@ def truth(tmp_path):
     return write_job(tmp_path)
 
 
-@pytest.fixture
-def ok(command):
-    def run(line):
-        status, output, errors = command(line)
-        assert (status, errors) == (0, "")
-        return output
-
-    return run
-
-
-@pytest.fixture
-def refused(command):
-    def run(line):
-        status, _, errors = command(line)
-        assert status != 0
-        assert errors.startswith("error: ")
-        assert len(errors.splitlines()) == 1
-        assert "LDTSA_DEBUG" not in errors
-        return errors
-
-    return run
-
-
-def test_the_demo_runs_on_its_own_cluster(tmp_path):
+@pytest.mark.slow
+def test_the_demo_runs_as_a_new_process(tmp_path):
     pytest.importorskip("tensorly")
     done = ldtsa("demo", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
@@ -59,7 +38,7 @@ def test_the_demo_runs_on_its_own_cluster(tmp_path):
     assert set(os.listdir(tmp_path / "ldtsa-demo")) >= FILES
     report = json.loads((tmp_path / "ldtsa-demo/report.json").read_text())
     assert report["accuracy"]["overall_accuracy"] > 0.9
-    assert list(report["comparison"]) == ["LDTSA", "PCA", "LDA"]
+    assert list(report["comparison"]) == ["LDTSA", "random forest"]
 
 
 def test_help_loads_no_heavy_library():
@@ -68,12 +47,14 @@ def test_help_loads_no_heavy_library():
     assert ld.__version__ in ldtsa("--version").stdout
 
 
+@pytest.mark.slow
 def test_classify_gives_every_file_and_the_accuracy_on_test_labels(ok, tmp_path, truth):
     assert "Overall accuracy" in ok(f"{CLASSIFY} --test test.tif")
     assert set(os.listdir("out")) == FILES
     result = xr.open_zarr("out/result.zarr")
-    assert set(result.data_vars) == {"components", "classes", "confidence"}
-    np.testing.assert_array_equal(open_layer("out/classes.tif"), result.classes)
+    assert set(result.data_vars) == {"components", "classes", "confidence", "novelty"}
+    for name in ("classes", "confidence", "novelty"):
+        np.testing.assert_array_equal(open_layer(f"out/{name}.tif"), result[name])
     tested = open_layer("test.tif").values > 0
     report = json.loads((tmp_path / "out/report.json").read_text())
     assert report["accuracy"]["overall_accuracy"] == pytest.approx(
@@ -82,6 +63,7 @@ def test_classify_gives_every_file_and_the_accuracy_on_test_labels(ok, tmp_path,
     assert "complete result" in ok("info out")
 
 
+@pytest.mark.slow
 def test_the_single_steps_agree_with_the_library(ok, tmp_path):
     ok("ingest scene.tif -o cube.zarr")
     ok("fit cube.zarr --labels train.tif --context 1 -o model.npz")
@@ -141,6 +123,7 @@ def test_test_labels_elsewhere_are_refused_before_the_work(refused, truth):
     assert not os.path.exists("out")
 
 
+@pytest.mark.slow
 def test_results_are_replaced_only_on_request_and_other_files_never(ok, refused, tmp_path):
     ok(CLASSIFY)
     (tmp_path / "out/notes.txt").write_text("mine")
@@ -158,8 +141,9 @@ def full_disk(*args):
 
 
 @pytest.mark.parametrize(
-    "stage", [(store.Store, "mark"), (classify.cog, "export"), (classify, "estimate")], ids=lambda s: s[1]
+    "stage", [(TileWriter, "mark"), (folder.Folder, "export"), (classify, "estimate")], ids=lambda s: s[1]
 )
+@pytest.mark.slow
 def test_repeating_classify_finishes_it_without_a_second_fit(ok, refused, stage):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(*stage, full_disk)
@@ -170,14 +154,16 @@ def test_repeating_classify_finishes_it_without_a_second_fit(ok, refused, stage)
     assert set(os.listdir("out")) == FILES
 
 
+@pytest.mark.slow
 def test_changed_labels_are_not_resumed_over(refused):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(store.Store, "mark", full_disk)
+        patch.setattr(TileWriter, "mark", full_disk)
         refused(CLASSIFY)
     shutil.copy("test.tif", "train.tif")
     assert "another model, source or options" in refused(CLASSIFY)
 
 
+@pytest.mark.slow
 def test_a_failed_overwrite_keeps_the_whole_old_folder(ok, refused, tmp_path):
     def contents():
         return {
@@ -196,6 +182,7 @@ def test_a_failed_overwrite_keeps_the_whole_old_folder(ok, refused, tmp_path):
     assert json.loads(xr.open_zarr("out/result.zarr").attrs["ldtsa_options"])["context"] == 0
 
 
+@pytest.mark.slow
 def test_everything_can_live_in_object_storage(client, bucket, ok, tmp_path):  # noqa: F811
     import s3fs
 
@@ -222,6 +209,7 @@ def test_secrets_in_urls_stay_out_of_the_saved_recipe():
 
 
 @pytest.mark.parametrize("hidden", ["scene.tif", "cube.zarr"])
+@pytest.mark.slow
 def test_a_path_that_workers_cannot_see_is_found_first(client, refused, hidden):
     def blind():
         from fsspec.implementations.local import LocalFileSystem
@@ -242,6 +230,19 @@ def test_a_path_that_workers_cannot_see_is_found_first(client, refused, hidden):
     assert "A worker cannot see" in errors
     assert hidden in errors
     assert not os.path.exists("cube.zarr/scene/c")
+
+
+@pytest.mark.slow
+def test_a_small_classify_loads_no_library_that_it_does_not_use(tmp_path):
+    unused = {"distributed", "matplotlib", "geopandas", "pyogrio", "h5py", "pystac", "skops"}
+    code = f"""
+import atexit, sys
+atexit.register(lambda: print({unused} & set(sys.modules)))
+from ldtsa_dask.app.cli import main
+main()
+"""
+    said = subprocess.check_output([sys.executable, "-c", code, *CLASSIFY.split()], text=True, cwd=tmp_path)
+    assert said.splitlines()[-1] == "set()"
 
 
 @pytest.mark.parametrize("name", ldtsa_command.commands)

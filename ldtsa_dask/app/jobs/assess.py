@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+
+import xarray as xr
 
 from ... import accuracy
 from ...io.outputs.targets import require_apart, require_free_file, require_visible, write_text
 from ...io.scenes import open_layer
 from ...io.storage import absolute
 from ...parallel.lazy import raster_of, urls_of
-from ...parallel.writing import TileWork
+from ...parallel.writing import Plan, TileWork
 from .. import recipe
 from ..cluster import scheduler_for
 from ..console import say, show_plan
@@ -23,7 +24,7 @@ def assess(job: recipe.Assess) -> None:
     if job.output:
         require_apart(absolute(job.output), [*urls_of(classes), *labels.urls])
         require_free_file(absolute(job.output), job.overwrite)
-    plan = TileWork({"classes": raster_of(classes)}).plan(written=0)
+    plan = plan_of_reading(classes)
     if job.dry_run:
         show_plan(plan)
         return
@@ -31,9 +32,10 @@ def assess(job: recipe.Assess) -> None:
         require_visible(urls_of(classes))
         assessment = accuracy.assess(classes, labels, probability_sample=job.probability_sample)
     if job.output:
-        write_json(absolute(job.output), assessment.to_dict())
+        text = json.dumps(assessment.to_dict(), indent=1, ensure_ascii=False, allow_nan=False)
+        write_text(absolute(job.output), text + "\n")
     say(assessment)
 
 
-def write_json(url: str, values: dict[str, Any]) -> None:
-    write_text(url, json.dumps(values, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+def plan_of_reading(classes: xr.DataArray) -> Plan:
+    return TileWork({"classes": raster_of(classes)}).plan(written=0)

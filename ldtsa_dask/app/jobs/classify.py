@@ -2,39 +2,46 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import xarray as xr
 
-from ...accuracy import Assessment, assess, class_areas
-from ...accuracy.compare import require_match
+from ...accuracy import assess
+from ...accuracy.matching import require_match
 from ...classifier import SceneClassifier
 from ...errors import LdtsaError
-from ...io.outputs import cog, store
-from ...io.outputs.output import write
-from ...io.scenes import open_layer
+from ...io.outputs.targets import write_text
 from ...io.storage import token
 from ...labels import Labels
 from ...labels.sampling import require_overlap, sample
 from ...parallel.lazy import raster_of, urls_of
+from ...plot.digest import Digest
 from ...scene.arrays import grid_of
 from ...validation import estimate
 from ...version import __version__
 from .. import folder, recipe
 from ..cluster import scheduler_for
 from ..console import say, show, show_plan
-from ..info import scene_facts
-from ..report import render_report
-from .assess import write_json, write_text
+from ..report import Report, make_report
+from .background import in_background
 from .fit import plan_of, train, unfitted
 from .inputs import labels_of, scene_of
+from .writing import describe_fills
 
 _NO_ESTIMATE = "Accuracy is unknown: no class has a second polygon or patch to hold out. Add some, or --test."
+_LAYERS = ("components", "classes", "confidence")
 
 
 def classify(job: recipe.Classify) -> None:
-    out = folder.Folder(job.output, job.overwrite)
+    with folder.claimed(job.output, job.overwrite, job.dry_run) as out:
+        classify_into(out, job)
+
+
+def classify_into(out: folder.Folder, job: recipe.Classify) -> None:
+    """Run the job in a folder that has been claimed."""
     model = unfitted(job)
     scene = scene_of(job)
-    labels = labels_of(job, job.labels)
+    labels = labels_of(job, job.labels, job.colours)
     test = labels_of(job, job.test) if job.test else None
     if job.probability_sample and (test is None or test.has_polygons):
         raise LdtsaError("--probability-sample needs reference points or pixels. Give them with --test FILE.")
@@ -42,61 +49,65 @@ def classify(job: recipe.Classify) -> None:
     if job.dry_run:
         show_plan(plan)
         return
+
     # The test labels shape only the report, so a run may be finished with other ones.
     run_id = token(raster_of(scene).name, labels.fingerprint, model.get_params(), __version__)
-    out.check(job.resolved(), run_id, [*urls_of(scene), *labels.urls, *(test.urls if test else ())])
+    inputs = [*urls_of(scene), *labels.urls, *job.side_files().values()]
+    if test is not None:
+        inputs += test.urls
+    out.check(job.resolved(), run_id, inputs, [*urls_of(scene), ])
 
     with scheduler_for(job.cluster, plan):
         plan.require_fit()
         if test is not None:
             require_overlap(test, grid_of(scene))
-        fitted = out.resuming and out.has(folder.MODEL)
-        if fitted:
-            model = SceneClassifier.load(out[folder.MODEL])
-            model.samples_ = sample(
-                scene, labels, max_per_class=job.max_per_class, random_state=job.random_state
-            )
-            say(f"Resuming with the saved model.\n{model.summary_}\n")
+        resuming = out.resuming and out.has(folder.MODEL)
+        if resuming:
+            model = _saved_model(out, scene, labels)
         else:
             train(model, scene, labels)
         if test is not None:
-            require_match(test, model.legend_)
-        out.begin(afresh=not fitted)
-        if not fitted:
+            require_match(test, model.legend_, grid_of(scene))
+        out.begin(afresh=not resuming)
+        if not resuming:
             model.save(out[folder.MODEL], recipe=job.resolved())
-        written = store.attributes(out[folder.RESULT])
-        if not written or written["ldtsa_status"] != "complete":
-            write(model.apply(scene).assign_attrs(ldtsa_recipe=job.resolved()), out[folder.RESULT])
-        cog.export(out[folder.RESULT], "classes", out[folder.MAP])
-        accuracy = _report(job, out, model, scene, test)
+        report, fills = _map_and_report(out, job, model, scene, test)
+    write_text(out[folder.PAGE], report.html)
+    write_text(out[folder.REPORT], report.json)
     out.finish()
+
     show(model.facts())
-    say(f"\n{accuracy or _NO_ESTIMATE}\n\nResults are in {job.output}; start with {folder.PAGE}.")
+    ending = f"Results are in {job.output}; start with {folder.PAGE}."
+    for paragraph in (report.accuracy or _NO_ESTIMATE, describe_fills(fills), report.unknown, ending):
+        if paragraph:
+            say(f"\n{paragraph}")
 
 
-def _report(
-    job: recipe.Classify,
-    out: folder.Folder,
-    model: SceneClassifier,
-    scene: xr.DataArray,
-    test: Labels | None,
-) -> Assessment | None:
-    classes = open_layer(out[folder.RESULT], variable="classes")
-    confidence = open_layer(out[folder.RESULT], variable="confidence")
+def _saved_model(out: folder.Folder, scene: xr.DataArray, labels: Labels) -> SceneClassifier:
+    """The model of the interrupted run, with the training table that its file leaves out."""
+    model = SceneClassifier.load(out[folder.MODEL])
+    model.samples_ = sample(scene, labels, max_per_class=model.max_per_class, random_state=model.random_state)
+    say(f"Resuming with the saved model.\n{model.summary_}\n")
+    return model
+
+
+def _map_and_report(
+    out: folder.Folder, job: recipe.Classify, model: SceneClassifier, scene: xr.DataArray, test: Labels | None
+) -> tuple[Report, int]:
+    """Write the store and the GeoTIFFs. Returns the report, and the number of undeclared fill pixels."""
     assert model.samples_ is not None
-    comparison = estimate(model, scene, model.samples_)
-    accuracy = next(iter(comparison.values()), None)
+    # The estimate needs only the labels, so it fills the cores that mapping leaves idle.
+    estimates = in_background(partial(estimate, model, scene, model.samples_))
+    results = model.apply(scene, _LAYERS).assign_attrs(ldtsa_recipe=job.resolved())
+    fills = out.write_results(results)["fills"]
+
+    # One read of the store gives the GeoTIFFs, the areas and the pictures.
+    digest = Digest(results["classes"], scene)
+    for part in out.export(digest.of_tile):
+        digest.add(part)
+    layers = {name: out.layer(name) for name in folder.GEOTIFFS if name in results}
+    tested = None
     if test is not None:
-        accuracy = assess(classes, test, probability_sample=job.probability_sample)
-    report = {
-        "accuracy": accuracy and accuracy.to_dict(),
-        "comparison": {name: each.to_dict() for name, each in comparison.items()},
-        "areas": class_areas(classes),
-        "labels": model.summary_.to_dict(),
-        "settings": model.settings_,
-        "scene": scene_facts(scene),
-        "model": model.facts(),
-    }
-    write_text(out[folder.PAGE], render_report(report, model, scene, classes, confidence))
-    write_json(out[folder.REPORT], report)
-    return accuracy
+        tested = assess(layers["classes"], test, probability_sample=job.probability_sample)
+    report = make_report(model, scene, layers, estimates.result(), tested, digest, fills=fills)
+    return report, fills

@@ -8,7 +8,6 @@ from ...classifier import SceneClassifier
 from ...io.outputs.targets import require_apart, require_free_file, require_visible
 from ...io.storage import absolute
 from ...labels import Labels
-from ...labels.raster import RasterLabels
 from ...ldtsa.estimator import LDTSA
 from ...parallel.lazy import urls_of
 from ...parallel.writing import Plan
@@ -24,7 +23,7 @@ def fit(job: recipe.Fit) -> None:
     require_free_file(output, job.overwrite)
     model = unfitted(job)
     scene = scene_of(job)
-    labels = labels_of(job, job.labels)
+    labels = labels_of(job, job.labels, job.colours)
     require_apart(output, [*urls_of(scene), *labels.urls])
     plan = plan_of(model, scene, labels)
     if job.dry_run:
@@ -42,7 +41,10 @@ def unfitted(job: recipe.Fit) -> SceneClassifier:
         require_known(job.reducer, LDTSA().get_params(), "reducer setting")
         reducer = LDTSA(**job.reducer)
     return SceneClassifier(
-        reducer, context=job.context, max_per_class=job.max_per_class, random_state=job.random_state
+        reducer,
+        context=job.context,
+        max_per_class=job.max_per_class,
+        random_state=job.random_state,
     )
 
 
@@ -53,9 +55,6 @@ def plan_of(model: SceneClassifier, scene: xr.DataArray, labels: Labels) -> Plan
 
 
 def train(model: SceneClassifier, scene: xr.DataArray, labels: Labels) -> None:
-    urls = list(urls_of(scene))
-    if isinstance(labels, RasterLabels):  # workers read these; vector labels stay in this process
-        urls += labels.urls
-    require_visible(urls)
+    require_visible([*urls_of(scene), *labels.urls])
     model.fit(scene, labels)
     say(f"{model.summary_}\n")

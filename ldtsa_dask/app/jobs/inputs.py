@@ -23,11 +23,14 @@ def scene_of(job: recipe.OnScene) -> xr.DataArray:
         return open_scene(source, **job.for_open_scene())
 
 
-def labels_of(job: recipe.WithLabels, paths: list[str]) -> Labels:
+def labels_of(job: recipe.WithLabels, paths: list[str], colours: str | dict | None = None) -> Labels:
     """The files, joined, as the job's options say to read labels."""
     from ...labels import open_labels
 
-    source = paths[0] if len(paths) == 1 else paths
     return open_labels(
-        source, column=job.column, layer=job.layer, crs=job.labels_crs, variable=job.labels_variable
+        paths[0] if len(paths) == 1 else paths,
+        column=job.column,
+        layer=job.layer,
+        crs=job.labels_crs,
+        variable=job.labels_variable,
     )
