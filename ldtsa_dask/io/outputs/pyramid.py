@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import deflate
 import numpy as np
+from isal import isal_zlib
 
 from ...scene.grid import Tile, Tiling, Window
 from .chunks import is_fill, is_only
@@ -79,11 +79,12 @@ class Pyramid:
 
     def _encoded(self, block: np.ndarray) -> bytes:
         pixels = np.ascontiguousarray(block.transpose(1, 2, 0), self.dtype.newbyteorder("<"))
-        return deflate.zlib_compress(pixels.reshape(-1).view(np.uint8), 1)
+        # Most of an export's time. ISA-L is several times as fast as libdeflate here, for the same size.
+        return isal_zlib.compress(pixels.reshape(-1).view(np.uint8), 1)
 
     def _decoded(self, data: bytes) -> np.ndarray:
         size = self.block * self.block * self.depth * self.dtype.itemsize
-        pixels = np.frombuffer(deflate.zlib_decompress(data, size), self.dtype.newbyteorder("<"))
+        pixels = np.frombuffer(isal_zlib.decompress(data, bufsize=size), self.dtype.newbyteorder("<"))
         return pixels.reshape(self.block, self.block, self.depth).transpose(2, 0, 1)
 
     def _halved(self, values: np.ndarray) -> np.ndarray:

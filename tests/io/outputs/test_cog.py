@@ -134,8 +134,8 @@ def test_a_sparse_mosaic_costs_what_its_data_does(tmp_path, monkeypatch):
         grid = Grid(64, 64, ORIGIN @ Affine.translation(corner, corner), UTM)
         ld.write(on_grid(np.full((64, 64), 7, "u1"), grid, attrs={"nodata": 0}), tmp_path / f"in/{name}.tif")
     encoded = []
-    compress = pyramid.deflate.zlib_compress
-    monkeypatch.setattr(pyramid.deflate, "zlib_compress", lambda *args: encoded.append(1) or compress(*args))
+    compress = pyramid.isal_zlib.compress
+    monkeypatch.setattr(pyramid.isal_zlib, "compress", lambda *args: encoded.append(1) or compress(*args))
     tracemalloc.start()
     ld.write(ld.open_scene(tmp_path / "in"), tmp_path / "map.tif")
     peak = tracemalloc.get_traced_memory()[1]
