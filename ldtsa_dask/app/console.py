@@ -17,7 +17,7 @@ from ..errors import redact
 from ..parallel.progress import watcher
 
 if TYPE_CHECKING:
-    from ..parallel.writing import Plan
+    from ..parallel.memory import Plan
 
 #: A class name from a file must not be able to move the cursor or retitle the terminal.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -43,6 +43,7 @@ def show_plan(plan: Plan) -> None:
             "bytes in": f"{format_bytes(plan.bytes_in)} uncompressed",
             "bytes out": f"{format_bytes(plan.bytes_out)} uncompressed",
             "memory per task": format_bytes(plan.task_bytes),
+            "memory per worker": f"{format_bytes(plan.worker_bytes(threads=1))} with one thread",
         }
     )
 

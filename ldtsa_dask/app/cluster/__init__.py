@@ -12,7 +12,7 @@ from .forks import warm_up
 if TYPE_CHECKING:
     from distributed import Client
 
-    from ...parallel.writing import Plan
+    from ...parallel.memory import Plan
 
 __all__ = ["connect", "prepare", "scheduler_for", "warm_up"]
 
@@ -36,7 +36,7 @@ def scheduler_for(spec: str | None, plan: Plan) -> Iterator[None]:
     from . import resources
 
     threads, bytes_each = resources.share(resources.CPU_COUNT, resources.usable_memory())
-    small = plan.bytes_in <= THREADS_UP_TO_BYTES and plan.task_bytes <= bytes_each
+    small = plan.bytes_in <= THREADS_UP_TO_BYTES and plan.worker_bytes(threads=1) <= bytes_each
     if spec is None and small:
         with signals.unwinding(), dask.config.set(num_workers=threads):
             yield

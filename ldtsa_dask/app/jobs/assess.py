@@ -11,7 +11,8 @@ from ...io.outputs.targets import require_apart, require_free_file, require_visi
 from ...io.scenes import open_layer
 from ...io.storage import absolute
 from ...parallel.lazy import raster_of, urls_of
-from ...parallel.writing import Plan, TileWork
+from ...parallel.memory import Plan
+from ...parallel.writing import TileWork
 from .. import recipe
 from ..cluster import scheduler_for
 from ..console import say, show_plan

@@ -55,7 +55,14 @@ def classify_into(out: folder.Folder, job: recipe.Classify) -> None:
     inputs = [*urls_of(scene), *labels.urls, *job.side_files().values()]
     if test is not None:
         inputs += test.urls
-    out.check(job.resolved(), run_id, inputs, [*urls_of(scene), ])
+    out.check(
+        job.resolved(),
+        run_id,
+        inputs,
+        [
+            *urls_of(scene),
+        ],
+    )
 
     with scheduler_for(job.cluster, plan):
         plan.require_fit()

@@ -10,7 +10,7 @@ from ...io.storage import absolute
 from ...labels import Labels
 from ...ldtsa.estimator import LDTSA
 from ...parallel.lazy import urls_of
-from ...parallel.writing import Plan
+from ...parallel.memory import Plan
 from .. import recipe
 from ..cluster import scheduler_for
 from ..console import say, show, show_plan

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_info
 from ldtsa_dask.app.cluster import connect, private, resources, scheduler_for
 from ldtsa_dask.errors import LdtsaError
 from ldtsa_dask.parallel.graph import active_client
-from ldtsa_dask.parallel.writing import Plan
+from ldtsa_dask.parallel.memory import Plan
 from tests.app.cluster.servers import eventually, gone, interruptible, write_config
 
 GIB = 1 << 30
