@@ -111,7 +111,7 @@ def write_geotiffs(
         folder = Path(scratch) if is_local(scratch) else stack.enter_context(claims[0].local_scratch())
 
         encoder = _Encoder(arrays, pyramids, squares, scratch, visit)
-        results = each("Writing GeoTIFF", encoder, _jobs(arrays, pyramids, squares))
+        results = each("Writing GeoTIFF", encoder, _jobs(arrays, pyramids, squares), progress=True)
         blocks = [block for found, _ in results for block in found]
         if not is_local(scratch):
             parts = {block.span.file for block in blocks}
@@ -205,8 +205,3 @@ def _replace(path: Path, target: str) -> None:
         stale.remove(".aux.xml")
     folder, _, name = target.rpartition("/")
     files.delete(folder, [name + ending for ending in stale])
-
-
-def export(store: str, variable: str, target: str) -> None:
-    data = xr.open_zarr(store, chunks=None, mask_and_scale=False, zarr_format=3)
-    write_geotiffs(Store.at(store), data, {variable: target})

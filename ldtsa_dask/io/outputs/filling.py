@@ -9,7 +9,8 @@ import xarray as xr
 from dask.base import tokenize
 
 from ...parallel.lazy import rasters_of, urls_of
-from ...parallel.writing import TileWork, require_on_workers
+from ...parallel.scheduling import require_on_workers
+from ...parallel.writing import TileWork
 from ...scene.arrays import grid_of
 from . import sources
 from .dataset import prepared
@@ -51,10 +52,10 @@ class Filling:
             record.begin(state)
             done = {}
         require_on_workers(record.require_current)
-        complaints = self.work.run(_PerTile(store.sink(record)), done, any(c["sound"] for c in done.values()))
-        for complaint, tiles in complaints.most_common(1):
+        totals = self.work.write(store.sink(record), done)
+        for complaint, tiles in totals.complaints.most_common(1):
             warnings.warn(f"In {tiles} of {self.plan.tiles} tiles: {complaint}", stacklevel=4)
-        return store, Counter()
+        return store, totals.counts
 
     @property
     def _sources(self) -> list[str]:
@@ -74,17 +75,3 @@ class Filling:
                 raise exists_error(target, ANOTHER_JOB)
         store.remove()
         return None
-
-
-class _PerTile:
-    def __init__(self, sink):
-        self.sink = sink
-
-    def put(self, tile, blocks):
-        if blocks:
-            with self.sink.open() as writer:
-                writer.put(tile, blocks)
-
-    def mark(self, tile, sound):
-        with self.sink.open() as writer:
-            writer.mark(tile, {"sound": sound})

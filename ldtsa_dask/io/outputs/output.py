@@ -10,7 +10,7 @@ import xarray as xr
 
 from ...errors import LdtsaError, listing, redact
 from ...parallel.lazy import mentions
-from ...parallel.writing import Plan
+from ...parallel.memory import Plan
 from ..storage import file_name
 from . import staging, store
 from .claims import claim, resolved
@@ -47,7 +47,8 @@ def write(
     Returns
     -------
     Plan
-        Tiles, bytes in and out, and memory per task.
+        Tiles, bytes in and out, and memory per task. After writing classes, also the numbers of mapped,
+        unknown and undeclared fill pixels.
 
     Examples
     --------
@@ -93,7 +94,7 @@ def write_and_count(
         else:
             filled.finish(counts)
             staging.put_in_place(filled, url)
-    return filling.plan, counts
+    return filling.plan.with_counts(counts), counts
 
 
 def is_tiff(url: str) -> bool:

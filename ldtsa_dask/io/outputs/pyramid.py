@@ -15,6 +15,10 @@ from ...scene.grid import Tile, Tiling, Window
 from .chunks import is_fill, is_only
 from .tiff import Level, Span
 
+#: Deflating is most of an export's work, and ISA-L does it several times as fast as libdeflate. Its levels 1
+#: and 2 are faster still, but do not always give the same bytes for the same block.
+_LEVEL = 3
+
 
 @dataclass(frozen=True)
 class Pyramid:
@@ -79,8 +83,7 @@ class Pyramid:
 
     def _encoded(self, block: np.ndarray) -> bytes:
         pixels = np.ascontiguousarray(block.transpose(1, 2, 0), self.dtype.newbyteorder("<"))
-        # Most of an export's time. ISA-L is several times as fast as libdeflate here, for the same size.
-        return isal_zlib.compress(pixels.reshape(-1).view(np.uint8), 1)
+        return isal_zlib.compress(pixels.reshape(-1).view(np.uint8), _LEVEL)
 
     def _decoded(self, data: bytes) -> np.ndarray:
         size = self.block * self.block * self.depth * self.dtype.itemsize

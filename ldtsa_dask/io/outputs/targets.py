@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from ...errors import LdtsaError, redact
-from ...parallel.writing import require_on_workers
+from ...parallel.scheduling import require_on_workers
 from ..storage import is_local, locate
 from . import files
 from .claims import claim, resolved
