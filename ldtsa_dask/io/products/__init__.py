@@ -51,7 +51,7 @@ def open_products(
     if chosen and "EPSG_" in chosen[0]:  # a subdataset of GDAL's own Sentinel-2 driver
         return [], urls
     urls = with_archives_listed(urls, named)
-    deliveries, others = deliveries_among(urls, chosen is not None)
+    deliveries, others = deliveries_among(urls, named, chosen is not None)
     items, others = items_among(objects, others, named, search=not deliveries)
     if deliveries:
         others = without_strays(others, [delivery.any_url for _, delivery in deliveries], named)

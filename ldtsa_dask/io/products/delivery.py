@@ -36,12 +36,13 @@ class Part(NamedTuple):
 class Delivery:
     """The given files of one delivery, by layer.
 
-    `chosen` names the layers that the user asked for with variable=, and `offset_given` says that the
-    user declares the offset.
+    `order` has the layers in the order of the user's list, if that seems meant. `chosen` names the layers
+    that the user asked for with variable=, and `offset_given` says that the user declares the offset.
     """
 
     name: str
     files: dict[str, str] = field(default_factory=dict)
+    order: Sequence[str] = ()
     chosen: Sequence[str] | None = None
     offset_given: bool = False
 
@@ -73,7 +74,8 @@ class Delivery:
             files.pop(METADATA, None)
             layers = chosen_layers(self.chosen, files, sensor, f"The product of {redact(self.any_url)}")
             return {layer: files[layer] for layer in layers}
-        files = {layer: self.files[layer] for layer in sensor if layer in self.files}
+        order = self.order if self.order and set(self.order) <= set(sensor) else sensor
+        files = {layer: self.files[layer] for layer in order if layer in self.files}
         files = files or self.existing({layer: beside[layer] for layer in sensor if layer in beside})
         if not files:
             raise LdtsaError(

@@ -75,7 +75,7 @@ def _recognised(url: str, bare_names: bool) -> tuple[ModuleType, Part] | None:
 
 
 def deliveries_among(
-    urls: Sequence[str], chosen: bool
+    urls: Sequence[str], named: Collection[str], chosen: bool
 ) -> tuple[list[tuple[ModuleType, Delivery]], list[str]]:
     """The deliveries that some files belong to, each with the module that describes it, and the other files.
 
@@ -94,13 +94,16 @@ def deliveries_among(
     deliveries = []
     claimed = set()
     for (product, name, _), files in _merged(groups).items():
-        delivery = Delivery(name)
+        listed = [url for _, url in files]
+        # A shell sorts by the alphabet, which puts B8A last.
+        meant = listed != sorted(listed) and all(url in named for url in listed)
+        delivery = Delivery(name, order=[part.layer for part, _ in files] if meant else ())
         for part, url in sorted(files, key=lambda file: (file[0].layer == METADATA, file[0].rank)):
             if part.layer:
                 delivery.files.setdefault(part.layer, url)
         if product.holds_bands(delivery) or METADATA in delivery.files or (chosen and delivery.files):
             deliveries.append((product, delivery))
-            claimed.update(url for _, url in files)
+            claimed.update(listed)
     return _without_repeats(deliveries), [url for url in urls if url not in claimed]
 
 

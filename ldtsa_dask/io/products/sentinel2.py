@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...errors import LdtsaError, redact
-from ...scene.grid import Window
 from ...scene.sensors import SENSORS, SensorBand
 from ...scene.source import Source
 from .. import storage
@@ -16,6 +15,7 @@ from .acquisition import SURFACE, TOP_OF_ATMOSPHERE, Acquisition, described, is_
 from .cloud_outlines import open_cloud_outlines
 from .delivery import METADATA, Delivery, Part, damaged, first_existing, number, read_xml
 from .flags import NON_ZERO, SENTINEL_2_CLASSI, SENTINEL_2_SCL, Rule
+from .sentinel2_offset import offset_by_pixels, offset_of_baseline
 
 IDENTIFIER = re.compile(
     r"S2(?P<satellite>[A-D])_MSI(?P<level>L1C|L2A)_(?P<time>\d{8}T\d{6})_N(?P<baseline>\d{4})_R\d{3}_T\d\d[A-Z]{3}"
@@ -32,14 +32,6 @@ _RASTER = re.compile(
 _METADATA_NAMES = ("MTD_MSIL2A.xml", "MTD_MSIL1C.xml")
 _OTHER_METADATA = ("MTD_TL.xml", "manifest.safe", "INSPIRE.xml")
 SCALE = 1e-4
-#: The offset of every product from this processing baseline on, and the day on which that began.
-OFFSET = -0.1
-FIRST_BASELINE_WITH_OFFSET = 4.0
-_FIRST_DAY_WITH_OFFSET = np.datetime64("2022-01-25")
-#: With the offset, a stored value under this would be a reflectance under -0.03.
-_DARK = 700
-_DARKEST_BANDS = ("B10", "B12", "B02", "B04")
-_SAMPLE_SIDE = 256
 
 
 def part_of(url: str, bare_names: bool = False) -> Part | None:
@@ -252,44 +244,3 @@ def _offset_without_metadata(
     if baseline:
         return offset_of_baseline(int(baseline) / 100)
     return offset_by_pixels(files, time, redact(delivery.any_url))
-
-
-def offset_of_baseline(baseline: float) -> float:
-    """The offset, in reflectance, of products of a processing baseline such as 5.09."""
-    return OFFSET if baseline >= FIRST_BASELINE_WITH_OFFSET else 0.0
-
-
-def offset_by_pixels(files: dict[str, Source], time: np.datetime64 | None, name: str) -> float:
-    """The offset of band files whose processing baseline is not known.
-
-    Some providers remove the offset, and ESA has added it to older dates too, so the date alone
-    settles nothing. Dark pixels prove that there is none.
-    """
-    recent = time is not None and time >= _FIRST_DAY_WITH_OFFSET
-    if recent and all(storage.file_name(file.urls[0]).endswith(".jp2") for file in files.values()):
-        return OFFSET  # ESA's own files
-    spectral = [label for label in (*_DARKEST_BANDS, *files) if label in files and label[0] == "B"]
-    if any(_has_dark_pixels(files[label]) for label in dict.fromkeys(spectral)):
-        return 0.0
-    if recent or not spectral:
-        return OFFSET
-    raise LdtsaError(
-        f"{name} has no metadata that says whether its values carry Sentinel-2's offset of 1000, and no "
-        "pixel is dark enough to rule it out. Keep MTD_MSIL2A.xml or MTD_MSIL1C.xml beside the bands, or "
-        f"give offset={OFFSET} for processing baseline 04.00 and later, and offset=0 for earlier ones."
-    )
-
-
-def _has_dark_pixels(file: Source) -> bool:
-    height, width = file.grid.shape
-    # The middle and two corners: the edge of a swath can leave most of a granule empty.
-    corners = {
-        (max(0, height - _SAMPLE_SIDE) * n // 2, max(0, width - _SAMPLE_SIDE) * n // 2) for n in range(3)
-    }
-    for top, left in sorted(corners):
-        window = Window(top, left, top + _SAMPLE_SIDE, left + _SAMPLE_SIDE).clipped(file.grid.window)
-        values = file.read(window)
-        measured = values[values > 0]
-        if measured.size and np.mean(measured < _DARK) > 0.02:
-            return True
-    return False

@@ -20,6 +20,7 @@ from .delivery import Delivery, chosen_layers
 from .finding import without_helper_files
 from .flags import HLS_FMASK, LANDSAT_QA_PIXEL, SENTINEL_2_SCL, Rule
 from .parts import redescribed
+from .sentinel2_offset import offset_by_pixels, offset_of_baseline
 from .stac_assets import Asset
 from .stac_items import Item
 
@@ -176,11 +177,15 @@ def _sensor_bands(assets: Sequence[Asset], sensor: dict[str, SensorBand]) -> dic
         if len(asset.bands) > 1 or asset.is_helper or asset.key.upper().startswith("ST_"):
             continue
         band = asset.bands[0]
-        names = [asset.key, band.get("name"), storage.file_name(asset.url), band.get("common_name")]
-        names = [plain_name(name) for name in names]
         # A band's number says more than its colour: three of Sentinel-2's are called rededge.
-        labels = [by_code[name] for name in names if name in by_code]
-        labels += [by_colour[name] for name in names if by_colour.get(name)]
+        clues = [
+            (by_code, asset.key),
+            (by_code, band.get("name")),
+            (by_colour, asset.key),
+            (by_code, storage.file_name(asset.url)),
+            (by_colour, band.get("common_name") or band.get("name")),
+        ]
+        labels = [table[plain_name(name)] for table, name in clues if table.get(plain_name(name))]
         if labels:
             found.setdefault(labels[0], asset)
     return {label: found[label] for label in sensor if label in found}
@@ -222,11 +227,11 @@ def _has_scale(asset: Asset, file: Source) -> bool:
 def _sentinel_2_offset(item: Item, files: dict[str, Source], time: np.datetime64 | None) -> float:
     for name in ("s2:processing_baseline", "sentinel:processing_baseline", "processing:version"):
         if re.fullmatch(r"\d\d?\.\d+", str(item.properties.get(name))):
-            return sentinel2.offset_of_baseline(float(item.properties[name]))
+            return offset_of_baseline(float(item.properties[name]))
     names = [item.name, item.properties.get("s2:product_uri"), item.properties.get("sentinel:product_id")]
     if identifier := sentinel2.IDENTIFIER.search(str(names)):
-        return sentinel2.offset_of_baseline(int(identifier["baseline"]) / 100)
-    return sentinel2.offset_by_pixels(files, time, f"The STAC item {item.name}")
+        return offset_of_baseline(int(identifier["baseline"]) / 100)
+    return offset_by_pixels(files, time, f"The STAC item {item.name}")
 
 
 def _with_stated_values(asset: Asset, file: Source) -> Source:
