@@ -12,9 +12,9 @@ from ...scene.concurrency import map_reads
 from ...scene.source import Source
 from .acquisition import Acquisition, as_sources
 from .delivery import Delivery
-from .finding import deliveries_among, with_archives_listed, without_helper_files, without_strays
+from .finding import deliveries_among, is_metadata, with_archives_listed, without_helper_files, without_strays
 from .stac import Bounds, acquisitions_of
-from .stac_items import is_stac, items_among
+from .stac_items import is_stac, items_in_folder, named_items
 
 __all__ = ["is_stac", "open_products"]
 
@@ -52,7 +52,15 @@ def open_products(
         return [], urls
     urls = with_archives_listed(urls, named)
     deliveries, others = deliveries_among(urls, named, chosen is not None)
-    items, others = items_among(objects, others, named, search=not deliveries)
+    # A product's own metadata says at least as much as an item beside it.
+    has_metadata = bool(deliveries) and any(map(is_metadata, urls))
+    found = [] if has_metadata else items_in_folder([url for url in urls if url not in named])
+    if found:
+        deliveries, others = deliveries_among(
+            [url for url in urls if url in named], named, chosen is not None
+        )
+    items, others = named_items(objects, others, named)
+    items += found
     if deliveries:
         others = without_strays(others, [delivery.any_url for _, delivery in deliveries], named)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from types import ModuleType
@@ -55,6 +56,12 @@ def _members(root: str) -> list[str]:
 
 def _is_product_file(url: str) -> bool:
     return _recognised(url, bare_names=False) is not None or is_hdf5_product(url)
+
+
+def is_metadata(url: str) -> bool:
+    """Whether a file's name is that of a product's metadata."""
+    found = _recognised(url, bare_names=False)
+    return found is not None and found[1].layer == METADATA
 
 
 def is_hdf5_product(url: str) -> bool:
@@ -164,17 +171,20 @@ def without_strays(others: Sequence[str], product_urls: Sequence[str], named: Co
     What else lies in a delivery's folder is no part of the scene. A raster elsewhere might be.
     """
     folders = {_folder(sentinel2.root_of(url)) for url in product_urls}
+    others = [url for url in others if not storage.file_name(url).startswith("MSK_")]  # Sentinel-2's masks
     strays = [url for url in others if url not in named and not is_hdf5_product(url)]
-    rasters = [url for url in strays if storage.file_name(url).lower().endswith(RASTERS)]
-    doubtful = [
-        url
-        for url in rasters
-        if "::" not in url and folders.isdisjoint(_parents(url)) and not _is_no_scene(url)
-    ]
-    if doubtful:
+    rasters = [url for url in strays if url.lower().endswith(RASTERS) and not _is_no_scene(url)]
+    elsewhere = [url for url in rasters if folders.isdisjoint(_parents(url))]
+    if elsewhere:
         raise LdtsaError(
             f"Beside products such as {storage.file_name(product_urls[0])}, there are other rasters: "
-            f"{listing(map(redact, doubtful), 3)}. Narrow the folder or pattern to one kind."
+            f"{listing(map(redact, elsewhere), 3)}. Narrow the folder or pattern to one kind."
+        )
+    if rasters:
+        warnings.warn(
+            f"The scene leaves out {listing(map(storage.file_name, rasters), 3)}, which is no part of the "
+            "product in its folder. To use such a file, name it in a list beside the product.",
+            stacklevel=2,
         )
     left_out = set(strays)
     return [url for url in others if url not in left_out]

@@ -15,7 +15,7 @@ IDENTIFIER = re.compile(r"HLS\.(?P<kind>[LS]30)\.T\d\d[A-Z]{3}\.(?P<time>\d{7}T\
 _FILE = re.compile(
     rf"(?P<before>.*?)(?P<identifier>{IDENTIFIER.pattern})"
     r"(?:\.(?P<layer>B\d[\dA]|Fmask|[SV][AZ]A)(?P<after>(?:[_ .-].*)?)\.(?i:tiff?)"
-    r"|(?P<sidecar>\.cmr\.xml|\.jpg))"
+    r"|(?P<sidecar>\.cmr\.xml|\.jpg|_stac\.json))"
 )
 #: L30 has Landsat 8's band numbers with two digits, so its B10 and B11 are thermal. S30 has Sentinel-2's.
 SENSOR = {

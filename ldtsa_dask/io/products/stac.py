@@ -29,8 +29,9 @@ Bounds = tuple[float, float, float, float]
 _QUALITY = {
     "scl": (SENTINEL_2_SCL, "uint8"),
     "qa_pixel": (LANDSAT_QA_PIXEL, "uint16"),
-    "fmask": (HLS_FMASK, "uint8"),
 }
+#: Other publishers' Fmask holds class codes, where that of HLS holds bits.
+_HLS_QUALITY = {"fmask": (HLS_FMASK, "uint8")}
 _OFFSET_REMOVED = ("earthsearch:boa_offset_applied", "sentinel:boa_offset_applied")
 
 
@@ -96,12 +97,12 @@ def _acquisition(item: Item, chosen: Sequence[str] | None, offset_given: bool) -
             keys = chosen_layers(chosen, by_key, known.sensor, item.name)
             bands = {labels.get(key, key): by_key[key] for key in keys}
         layers = _known_layers(item, known, bands, time, offset_given)
-        quality = _quality(assets, named_only=True)
+        quality = _quality(assets, known.product)
         return Acquisition(item.name, known.product, time, layers, quality, known.sensor, known.quantity)
     taken = _data_assets(item, assets, chosen)
     files = map_reads(Asset.open, taken, _remote(taken))
     layers = [_as_stated(asset, file) for asset, file in zip(taken, files, strict=True)]
-    quality = _quality([asset for asset in assets if asset not in taken], named_only=False)
+    quality = _quality([asset for asset in assets if asset not in taken], product="")
     if files[0].quality is not None:  # a product of one file, with its flags inside
         quality = [(files[0].quality, Rule(at_least=1))]
     return Acquisition(item.name, files[0].attrs.get("product", "STAC"), time, layers, quality)
@@ -200,7 +201,7 @@ def _known_layers(
     files = dict(zip(bands, map_reads(open_band, bands, _remote(list(bands.values()))), strict=True))
     offset = known.offset
     is_sentinel_2 = known.product.startswith("Sentinel-2")
-    unstated = {label: file for label, file in files.items() if not _has_scale(bands[label], file)}
+    unstated = {label: file for label, file in files.items() if _is_as_from_esa(bands[label], file)}
     # Earth Search states ESA's offset even for the files from which it has removed it.
     removed = any(item.properties.get(name) is True for name in _OFFSET_REMOVED)
     if is_sentinel_2 and unstated and not (removed or offset_given):
@@ -220,8 +221,10 @@ def _known_layers(
     return layers
 
 
-def _has_scale(asset: Asset, file: Source) -> bool:
-    return asset.stated("scale") is not None or asset.stated("offset") is not None or is_converted(file)
+def _is_as_from_esa(asset: Asset, file: Source) -> bool:
+    """Whether a band has ESA's type of values, and no scale that either its item or its file states."""
+    stated = asset.stated("scale") is not None or asset.stated("offset") is not None
+    return file.dtype == np.uint16 and not stated and not is_converted(file)
 
 
 def _sentinel_2_offset(item: Item, files: dict[str, Source], time: np.datetime64 | None) -> float:
@@ -295,16 +298,17 @@ def _data_assets(item: Item, assets: Sequence[Asset], chosen: Sequence[str] | No
     return data
 
 
-def _quality(assets: Sequence[Asset], named_only: bool) -> list[tuple[Source, Rule]]:
+def _quality(assets: Sequence[Asset], product: str) -> list[tuple[Source, Rule]]:
     """The layers that flag fill, cloud and shadow. A known one makes all others unnecessary."""
+    named = _HLS_QUALITY if product.startswith("HLS") else _QUALITY
     for asset in sorted(assets, key=lambda asset: asset.preference):
-        for name, (rule, dtype) in _QUALITY.items():
+        for name, (rule, dtype) in named.items():
             if re.search(rf"(?<![a-z]){name}(?![a-z])", f"{asset.key} {storage.file_name(asset.url)}", re.I):
                 return [(asset.open(dtype), rule)]
     layers = []
     for asset in assets:
         rule = asset.rule
         # Sentinel-2's asset "cloud" is a probability, though its role is that of a mask.
-        if rule is not None and not (named_only and asset.key == "cloud"):
+        if rule is not None and not (product.startswith("Sentinel-2") and asset.key == "cloud"):
             layers.append((asset.open(), rule))
     return layers

@@ -24,13 +24,13 @@ from .flags import NON_ZERO, Rule
 from .parts import deferred
 
 _RASTER_TYPES = re.compile(r"tiff|jp2|hdf|netcdf|zarr")
-_PICTURE_ROLES = {"thumbnail", "overview", "visual", "metadata", "graphic"}
+_PICTURE_ROLES = {"thumbnail", "overview", "visual", "graphic"}
 _HELPER_ROLES = re.compile(
-    r"cloud|mask|snow|saturation|temperature|azimuth|zenith|angle|quality|labels|incidence"
+    r"cloud|mask|snow|saturation|temperature|azimuth|zenith|angle|quality|labels|metadata"
 )
 _HELPER_WORDS = re.compile(
     r"(?<![a-z])(qa|scl|aot|wvp|tci|pvi|cld|snw|f?mask|udm\d?|clouds?|shadow|snow|quality|visual|preview|"
-    r"thumbnail|overview|angles?|[sv][az]a|azimuth|zenith|uncertainty|thermal|lwir\d*|tir\d*|pan|labels?)(?![a-z])",
+    r"thumbnail|overview|angles?|[sv][az]a|azimuth|zenith|uncertainty|thermal|lwir\d*|tir\d*|pan(chromatic)?|labels?)(?![a-z])",
     re.I,
 )
 #: Light of a longer wavelength, in nm, is emitted heat more than reflected sunlight.

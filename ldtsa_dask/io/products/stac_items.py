@@ -58,13 +58,10 @@ def is_stac(source: object) -> bool:
     return any(kind.__module__.startswith("pystac") for kind in type(source).__mro__)
 
 
-def items_among(
-    objects: Sequence[Any], urls: Sequence[str], named: Collection[str], search: bool
+def named_items(
+    objects: Sequence[Any], urls: Sequence[str], named: Collection[str]
 ) -> tuple[list[Item], list[str]]:
-    """The items of STAC objects and of the files that are STAC, and the files that remain.
-
-    With `search`, files that a folder or glob gave count too, if they describe all its rasters.
-    """
+    """The items of STAC objects and of the named files that are STAC, and the files that remain."""
     items = [item for source in objects for item in _items_of_object(source)]
     candidates = [url for url in urls if url in named and _may_be_stac(url)]
     used = set()
@@ -74,13 +71,12 @@ def items_among(
             used.add(url)
     if (objects or used) and not items:
         raise LdtsaError("The STAC collection has no items. Widen the search that made it.")
-    others = [url for url in urls if url not in used]
-    found = _items_in_folder([url for url in others if url not in named]) if search else []
-    if found:
-        others = [url for url in others if url in named]
-    # Overlapping searches and a catalogue beside its own items give an item twice.
-    distinct = {(item.name, _first_href(item)): item for item in items + found}
-    return list(distinct.values()), others
+    return _distinct(items), [url for url in urls if url not in used]
+
+
+def _distinct(items: list[Item]) -> list[Item]:
+    """Searches that overlap, and a collection beside its own items, give an item twice."""
+    return list({(item.name, _first_href(item)): item for item in items}.values())
 
 
 def _first_href(item: Item) -> str:
@@ -96,7 +92,8 @@ def _may_be_stac(url: str) -> bool:
     )
 
 
-def _items_in_folder(urls: list[str]) -> list[Item]:
+def items_in_folder(urls: Sequence[str]) -> list[Item]:
+    """The items among the files of a folder or glob, if they describe every raster there."""
     files = [url for url in urls if _may_be_stac(url)]
     # A few files tell whether a folder has STAC at all, so that a mosaic's other sidecars cost no reads.
     if not any(_kind(document) for document in _documents(files[:3] + files[3:][-1:], lenient=True)):
@@ -107,7 +104,7 @@ def _items_in_folder(urls: list[str]) -> list[Item]:
             items += _items_of_document(document, url)
     described = {storage.file_name(asset["href"]) for item in items for asset in item.assets().values()}
     rasters = {storage.file_name(url) for url in urls if url.lower().endswith(RASTERS)}
-    return items if rasters <= described else []
+    return _distinct(items) if rasters <= described else []
 
 
 def _documents(urls: Sequence[str], lenient: bool = False) -> list[Any]:
