@@ -14,7 +14,7 @@ import xarray as xr
 from affine import Affine
 
 import ldtsa_dask as ld
-from benchmarks import cubes, harness, layouts
+from benchmarks import cubes, harness, layouts, many_workers
 from benchmarks.harness import classify
 from benchmarks.layouts import SHAPE
 from ldtsa_dask.parallel.progress import watcher
@@ -106,21 +106,30 @@ def million_tiles(stored, models, folder):
             process.join()
 
 
-def scheduler_cost(stored, models, folder):
-    """The scheduler and the submitting code share this process, so its CPU time is the serial part."""
-    harness.header("Context", "Tiles", "Scheduler and client, ms a tile")
-    lz4 = folder / "small-chunks.zarr"
-    with harness.workers():
-        ld.write(ld.open_scene(stored.path, chunks=512)[:, :, :2048].chunk(y=64, x=64), lz4)
-        for name, model in models.items():
-            scene, start = ld.open_scene(lz4, chunks=64), time.process_time()
-            plan = ld.write(model.apply(scene, ["classes", "confidence"]), folder / f"cost-{name}.zarr")
-            harness.row(name, f"{plan.tiles:,}", 1e3 * (time.process_time() - start) / plan.tiles)
+def wide_strips(stored, models, folder):
+    """Ten times the width should cost about ten times the time, in the memory that is planned."""
+    harness.header("Width", "Context", "Seconds", "Planned for a worker", "Peak of a worker")
+    pixels = cubes.block(0, 0, 512, 1500, 6)
+    for context in (0, 2):
+        model = many_workers.fitted(6, context)
+        for width in (15_000, 150_000):
+            path = folder / f"strips-{width}.tif"
+            if not path.exists():
+                cube = np.tile(pixels, (1, 1, width // pixels.shape[2]))
+                layouts.write_gdal(cube, path, layouts.ORIGIN, driver="GTiff", compress="deflate")
+            results = model.apply(ld.open_scene(path), ["classes", "confidence"])
+            with harness.workers() as client:
+                planned = ld.write(results, folder / "planned.zarr", dry_run=True).worker_bytes(1)
+                seconds = harness.seconds_writing(partial(ld.write, results), folder, repeats=2)
+                harness.row(
+                    f"{width:,}", context, seconds, f"{planned / 1e9:.2f} GB", harness.worker_peak(client)
+                )
 
 
 def many_files(stored, models, folder):
     harness.header("Files", "Seconds to open", "ms a file")
-    tiles, block = folder / "tiles", cubes.block(0, 0, 32, 32, 6)
+    tiles = folder / "tiles"
+    block = cubes.block(0, 0, 32, 32, 6)
     tiles.mkdir()
     paths = [tiles / f"{n}.tif" for n in range(10_000)]
     for n, path in enumerate(paths):
@@ -137,13 +146,13 @@ def many_files(stored, models, folder):
 
 def many_labels(stored, models, folder):
     harness.header("Labelled pixels", "`SceneClassifier.fit`, s", "Peak of a worker")
-    scene, truth = ld.open_scene(stored.path), cubes.truth(*np.indices(SHAPE))
+    scene = ld.open_scene(stored.path)
+    truth = cubes.truth(*np.indices(SHAPE))
     fields = np.random.default_rng(0).random(Tiling(SHAPE, (cubes.FIELD,) * 2).counts)
     draw = np.kron(fields, np.ones((cubes.FIELD,) * 2))[: SHAPE[0], : SHAPE[1]]
     for count in (100_000, 1_000_000):
-        labels = on_grid(
-            truth * (draw <= np.quantile(draw, count / truth.size)), Grid(*SHAPE, layouts.ORIGIN, layouts.CRS)
-        )
+        chosen = draw <= np.quantile(draw, count / truth.size)
+        labels = on_grid(np.where(chosen, truth, 0), Grid(*SHAPE, layouts.ORIGIN, layouts.CRS))
         with harness.workers() as client:
             seconds = harness.seconds(partial(ld.SceneClassifier().fit, scene, labels), 2)
             harness.row(f"{np.count_nonzero(labels):,}", seconds, harness.worker_peak(client))
@@ -152,11 +161,12 @@ def many_labels(stored, models, folder):
 def main():
     parts = {
         part.__name__: part
-        for part in (memory, speed_up, million_tiles, scheduler_cost, many_files, many_labels)
+        for part in (memory, speed_up, million_tiles, wide_strips, many_files, many_labels)
     }
     with harness.scratch() as folder:
         stored = layouts.store(layouts.generate(*SHAPE, 200), folder)
-        scene, labels = ld.open_scene(stored.path), layouts.training_points(*SHAPE, folder / "train.gpkg")
+        scene = ld.open_scene(stored.path)
+        labels = layouts.training_points(*SHAPE, folder / "train.gpkg")
         models = {
             name: ld.SceneClassifier(context=c).fit(scene, labels)
             for name, c in (("none", 0), ("auto", "auto"))

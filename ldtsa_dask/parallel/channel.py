@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import uuid
+from concurrent.futures import CancelledError
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
@@ -37,9 +38,9 @@ class Channel:
     def close(self) -> None:
         self._closed.set()
 
-    @property
-    def closed(self) -> bool:
-        return self._closed.is_set()
+    def stop_if_closed(self) -> None:
+        if self._closed.is_set():
+            raise CancelledError
 
 
 class WorkerChannel:
@@ -53,10 +54,11 @@ class WorkerChannel:
 
         get_worker().log_event(self.topic, list(progress))
 
-    @property
-    def closed(self) -> bool:
-        from distributed import get_worker
+    def stop_if_closed(self) -> None:
+        from distributed import Reschedule, get_worker
 
         # Dask lets a cancelled task run on, and only notes the cancellation in its state.
         worker = get_worker()
-        return worker.state.tasks[worker.get_current_task()].state == "cancelled"
+        if worker.state.tasks[worker.get_current_task()].state == "cancelled":
+            # The scheduler may yet ask for it again, and must then not take half of it for the whole.
+            raise Reschedule

@@ -106,6 +106,7 @@ class Excerpts:
 @dataclass
 class _Kept:
     halo: int
+    widest: int = 0
     excerpts: defaultdict[str, list[Excerpts]] = field(default_factory=lambda: defaultdict(list))
 
 
@@ -113,12 +114,13 @@ _kept: ContextVar[_Kept | None] = ContextVar("kept", default=None)
 
 
 @contextmanager
-def keeping_surroundings(halo: int) -> Iterator[None]:
+def keeping_surroundings(halo: int, widest: int = 0) -> Iterator[None]:
     """Within this, `gather` keeps what lies up to `halo` around its pixels, as far as memory allows.
 
-    Later calls for any of the same pixels, with no larger halo, then read nothing.
+    Later calls for any of the same pixels, with no larger halo, then read nothing. Where pixels lie so
+    close together that the `widest` halo takes at most twice the memory, that one is kept.
     """
-    token = _kept.set(_Kept(halo))
+    token = _kept.set(_Kept(halo, widest))
     try:
         yield
     finally:
@@ -135,13 +137,28 @@ def excerpts_around(array: TiledArray, rows: np.ndarray, cols: np.ndarray, halo:
     tile_bytes = math.prod(array.tiling.size) * array.pixel_bytes
     room = thread_count() * max(_TILES_HELD * tile_bytes, _LEAST_BYTES) // array.pixel_bytes
     room -= sum(excerpts.layout.pixels for excerpts in earlier)
-    # Failing the widest halo, one pixel more costs little and serves a look at each pixel's neighbours.
-    for reach in sorted({max(halo, kept.halo), max(halo, min(kept.halo, 1))}, reverse=True):
-        layout = Layout.around(array.tiling.shape, rows, cols, reach)
+    for reach, layout in _layouts(array.tiling.shape, rows, cols, halo, kept):
         if layout.pixels <= room and len(layout.windows) <= _MOST_EXCERPTS:
             earlier.append(_read(array.cells(reach), layout))
             return earlier[-1]
     return None
+
+
+def _layouts(
+    shape: tuple[int, int], rows: np.ndarray, cols: np.ndarray, halo: int, kept: _Kept
+) -> Iterator[tuple[int, Layout]]:
+    """Halos of at least `halo` with their layouts, the most useful first."""
+    usual_halo = max(halo, kept.halo)
+    usual = Layout.around(shape, rows, cols, usual_halo)
+    if kept.widest > usual_halo:
+        widest = Layout.around(shape, rows, cols, kept.widest)
+        if widest.pixels <= 2 * usual.pixels:
+            yield kept.widest, widest
+    yield usual_halo, usual
+    # Failing those, one pixel more costs little and serves a look at each pixel's neighbours.
+    least_halo = max(halo, 1)
+    if least_halo < usual_halo:
+        yield least_halo, Layout.around(shape, rows, cols, least_halo)
 
 
 def _read(cells: TiledArray, layout: Layout) -> Excerpts:

@@ -25,6 +25,12 @@ class Plan:
     mapped_pixels, unknown_pixels : once a model's classes are written, the pixels that got a class or
         "unknown", and those of them that got "unknown". Otherwise None.
     fill_pixels : once a model's results are written, the pixels left out for an undeclared fill value.
+
+    Examples
+    --------
+    >>> plan = Plan(4, 0, (512, 512), bytes_in=8 << 20, bytes_out=1 << 20, task_bytes=100 << 20)
+    >>> plan.worker_bytes(threads=2) >> 20
+    500
     """
 
     tiles: int

@@ -21,6 +21,8 @@ from .tiles import Part, TiledArray, view
 
 #: Tiles that are this many blocks long may straddle blocks: few are then decoded twice.
 _MANY_BLOCKS = 4
+#: A block this many times as wide as tall is a strip, which is cut into tiles if it has too many pixels.
+_STRIP_SHAPE = 16
 
 
 class Stored(TiledArray):
@@ -49,7 +51,10 @@ class Stored(TiledArray):
         pixels = plan.tile_pixels(_read_bytes(self.source, 1) // 2)
         if self.large_blocks:
             return plan.tiling_for(self.blocks.tiling.size, (1, 1), pixels).size
-        return plan.tiling_for(self.source.grid.shape, self.source.block, pixels).size
+        height, width = plan.tiling_for(self.source.grid.shape, self.source.block, pixels).size
+        if height * width >= 2 * plan.TILE_PIXELS and width >= _STRIP_SHAPE * height:
+            return height, _width_for(height, plan.TILE_PIXELS)
+        return height, width
 
     def chunk(self, graph: Graph, chunk: Tile) -> Node:
         return self.within_chunk(graph, chunk, self.chunking.window(chunk))
@@ -106,10 +111,12 @@ class Stored(TiledArray):
     def read_bytes(self) -> int:
         tile = _read_bytes(self.source, math.prod(self.tiling.size))
         if self.large_blocks:
-            # All bands of a block are held as cuts, beside the bands being read.
+            # While some bands of a block are read, the others are held as cuts.
             pixels = math.prod(self.blocks.tiling.size)
-            share = (self.source.band_block or self.depth) / self.depth
-            return tile + pixels * self.pixel_bytes + int(share * _read_bytes(self.source, pixels))
+            share = min(self.source.band_block or self.depth, self.depth) / self.depth
+            return tile + int(
+                share * _read_bytes(self.source, pixels) + (1 - share) * pixels * self.pixel_bytes
+            )
         if self.striped:
             return tile + min(2 * plan.TILE_BYTES, tile * self.tiling.counts[1])
         return tile
@@ -134,14 +141,23 @@ class Stored(TiledArray):
         # Thin strips would be mostly halo, so their pixels go into taller tiles.
         rows = math.ceil(4 * halo / self.source.block[0]) * self.source.block[0]
         pixels = plan.tile_pixels(_read_bytes(self.source, 1) // 2)
-        cols = max(64, pixels // rows // 64 * 64)
-        return Stored(self.source, (rows, cols))
+        return Stored(self.source, (rows, _width_for(rows, pixels)))
 
     def selected(self, bands: np.ndarray | None, window: Window) -> TiledArray:
-        source = cropped(self.source, window)
-        if bands is not None:
-            source = with_bands(source, bands)
-        return Stored(source, self.given_size)
+        crop = Stored(cropped(self.source, window), self.given_size)
+        if bands is None:
+            return crop
+        source = with_bands(crop.source, bands)
+        if crop.large_blocks:
+            return Stored(source, self.given_size)
+        # The same tiles, since xarray wants the variables of a Dataset chunked alike.
+        chosen = Stored(source, crop.tiling.size)
+        chosen.given_size = self.given_size
+        return chosen
+
+
+def _width_for(height: int, pixels: int) -> int:
+    return max(64, pixels // height // 64 * 64)
 
 
 def _read(source: Source, window: Window, bands: slice) -> np.ndarray:

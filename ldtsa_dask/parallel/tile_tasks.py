@@ -148,8 +148,7 @@ class TileTasks:
             with closing(run_on_threads(batches, 1)) as results:
                 for _, outcome in results:
                     totals.add(outcome)
-                    if channel.closed:
-                        break
+                    channel.stop_if_closed()
                     if time.monotonic() - reported > _REPORT_SECONDS:
                         channel.send(Progress(number, totals.tiles))
                         reported = time.monotonic()

@@ -167,3 +167,15 @@ def test_threads_follow_num_workers_and_pass_a_slow_job():
 def test_an_error_stops_the_jobs_that_have_not_begun(scheduler):
     with pytest.raises(ZeroDivisionError):
         each("invert", lambda number: 1 / number, range(-3, 10**5))
+
+
+@pytest.mark.parametrize(("step", "read_again"), [(1, False), (15, True)])
+def test_the_widest_halo_is_kept_where_it_costs_little_more(tmp_path, step, read_again):
+    source = served(SCENE, tmp_path, shape=(900, 900))
+    scene = lazy_scene(source, (16, 16))
+    rows, cols = np.indices((40, 40))[:, ::step, ::step].reshape(2, -1) * step + 50
+    with keeping_surroundings(4, widest=9):
+        values_at(scene, rows, cols)
+        before = len(source.reads())
+        gather(scene, rows, cols, box_sums, 9)
+    assert (len(source.reads()) > before) == read_again

@@ -181,13 +181,13 @@ def test_a_scene_on_the_wrong_scale_stops_early_and_marks_nothing(fitted, tmp_pa
     assert not sink.lines("marked")
 
 
-@pytest.mark.parametrize("strip", [1, 16, 256])
+@pytest.mark.parametrize("strip", [1, 16, 50, 256])
 @pytest.mark.parametrize("context", [0, 4])
 def test_very_wide_strips_plan_a_modest_task(tmp_path, fitted, context, strip):
     scene = lazy_scene(served(SCENE, tmp_path, (strip, 150_000), (3000, 150_000)))
     found = ld.write(fitted(context).apply(scene), tmp_path / "out.zarr", dry_run=True)
     # One strip of 256 rows is 0.9 GB as stored.
-    assert found.task_bytes < (4 << 30 if strip == 256 else 1.2 * 2**30)
+    assert found.task_bytes < (3 if strip == 256 else 1.2) * 2**30
 
 
 @pytest.mark.slow

@@ -51,7 +51,7 @@ def with_bands(source: Source, positions: Sequence[int] | np.ndarray) -> Source:
     description = description_of(source, positions.tolist())
     description["bands"] = source.bands.take(positions)
     if source.band_block is None:
-        # All bands are decoded, whichever are kept.
-        decoded = len(source.bands) * source.dtype.itemsize
-        description["working_bytes"] = source.working_bytes + decoded
+        # All bands are read, encoded and decoded, before the kept ones are copied out.
+        extra_bands = max(0, 2 * len(source.bands) - len(positions))
+        description["working_bytes"] = source.working_bytes + extra_bands * source.dtype.itemsize
     return WithBands(**description, base=source, positions=positions)
