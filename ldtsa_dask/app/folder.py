@@ -93,10 +93,11 @@ class Folder:
         self.recipe = recipe + _SOURCES + state + stamp
 
     def begin(self, afresh: bool) -> None:
-        if afresh:
-            store.remove(self[RESULT])
-            _remove_files(self.place)
-        write_text(self[RECIPE], self.recipe)
+        with claim(self[RECIPE]):  # fails if another run has taken over during the fit
+            if afresh:
+                store.remove(self[RESULT])
+                _remove_files(self.place)
+            write_text(self[RECIPE], self.recipe)
 
     def write_results(self, results: xr.Dataset) -> Counter[str]:
         """Write the tiles that the store lacks. Returns what was counted in all of them."""

@@ -69,8 +69,8 @@ class StoredLayers:
     def stored_tiles(self) -> list[Tile]:
         tiles = []
         for name in files.tree(self.folder, self._prefix):
-            if not name.endswith(files.UNFINISHED):
-                row, col = name.removeprefix(self._prefix).split(self.separator)
+            row, _, col = name.removeprefix(self._prefix).partition(self.separator)
+            if row.isdecimal() and col.isdecimal():  # not a half-written chunk, or a file manager's traces
                 tiles.append((int(row), int(col)))
         return tiles
 

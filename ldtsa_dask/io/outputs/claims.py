@@ -108,16 +108,20 @@ class Claim:
         outputs = tuple(token(name)[:10] for name in names)
         self.owner = Owner(time.time_ns(), _machine(), os.getpid(), outputs)
         self.url = f"{folder}/{self.owner.name}"
+        #: By the wall clock, which goes on while a machine sleeps.
+        self.renewed_at = time.time()
 
     def covers(self, url: str) -> bool:
         return any(f"{url}/".startswith(f"{target}/") for target in self.targets)
 
     def require_held(self) -> None:
         """Fail if another run took this one for dead. Call it before anything is put in place."""
+        if time.time() - self.renewed_at < SILENCE / 2:
+            return  # nobody can have waited for long enough
         if files.read_if_present(self.url) is None:
             raise FileExistsError(
-                f"Another run took over {self.shown} while this one was suspended or cut off, or the "
-                "output's folder was removed. Repeat the command once no other run is writing there."
+                f"Another run took over {self.shown} while this one was suspended or cut off. Repeat the "
+                "command once that run has ended."
             )
 
     @contextmanager
@@ -156,13 +160,12 @@ class Claim:
                 Path(self.url).touch()
             else:
                 files.put(self.url, b"")
-        except (OSError, NotImplementedError) as error:
+        except Exception as error:  # Storage clients share no base class.
+            if files.is_no_room(error):
+                raise
             cause = getattr(error, "strerror", None) or str(error) or "it is read-only"
-            raise PermissionError(
-                redact(
-                    f"Cannot write {self.shown}: {cause}. Choose an output in a folder that you can write to."
-                )
-            ) from None
+            remedy = "Choose an output in a folder that you can write to."
+            raise PermissionError(redact(f"Cannot write {self.shown}: {cause}. {remedy}")) from None
 
     def _require_alone(self) -> None:
         names = _hidden_names(self.folder)
@@ -197,12 +200,14 @@ class Claim:
             if stop.wait(HEARTBEAT):
                 return
             with suppress(Exception):  # whatever the storage client raises, the next beat may get through
+                now = time.time()
+                self.require_held()  # or a claim that was taken over would come back
                 if is_local(self.url):
-                    with open(self.url, "r+") as file:  # never brings back a claim that was taken over
+                    with open(self.url, "r+") as file:
                         file.write(str(count))
                 else:
-                    self.require_held()
                     files.put(self.url, str(count).encode())
+                self.renewed_at = now
 
 
 def _comes_true(condition: Callable[[], bool], seconds: float) -> bool:
@@ -230,6 +235,7 @@ def claim(target: str | os.PathLike, members: Sequence[str] = ()) -> Iterator[Cl
     url = resolved(target)
     for outer in _entered.get():
         if outer.covers(url):
+            outer.require_held()
             yield outer
             return
     folder, _, name = url.rpartition("/")
@@ -241,11 +247,11 @@ def claim(target: str | os.PathLike, members: Sequence[str] = ()) -> Iterator[Cl
     outer_claims = _entered.get()
     _held_here.add(held.owner.name)
     try:
-        held._announce()
-        heart.start()
-        held._require_alone()
-        _entered.set((*outer_claims, held))
         with files.explaining_no_room(url):
+            held._announce()
+            heart.start()
+            held._require_alone()
+            _entered.set((*outer_claims, held))
             yield held
     finally:
         _entered.set(outer_claims)
@@ -253,7 +259,7 @@ def claim(target: str | os.PathLike, members: Sequence[str] = ()) -> Iterator[Cl
         if heart.is_alive():
             heart.join()
         _held_here.discard(held.owner.name)
-        with suppress(OSError, NotImplementedError):  # a claim that stays behind is a dead owner's
+        with suppress(Exception):  # a claim that stays behind is a dead owner's
             files.delete(held.folder, [held.owner.name])
             for empty in new_folders:
                 empty.rmdir()

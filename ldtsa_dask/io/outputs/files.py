@@ -26,7 +26,6 @@ Result = TypeVar("Result")
 REQUESTS = 16
 #: The ending of a local file that is still being written.
 UNFINISHED = ".partial"
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def for_each(url: str, func: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -49,6 +48,10 @@ def read_if_present(url: str) -> bytes | None:
         return read(url)
     except (FileNotFoundError, NotADirectoryError):
         return None
+
+
+def download(url: str, path: Path) -> None:
+    path.write_bytes(read(url))
 
 
 def put(url: str, data: bytes) -> None:
@@ -84,6 +87,11 @@ def make_folder(url: str) -> None:
 def entries(url: str) -> set[str] | None:
     """The names in a folder, or None if nothing is at `url`. Of a file, its own name."""
     fs, path = locate(url)
+    parent, _, name = path.rpartition("/")
+    if "s3" in fs.protocol and parent:
+        # One request, where `ls` of a missing folder would go on to list all of its parent.
+        found = fs.find(parent, prefix=f"{name}/", maxdepth=1, withdirs=True)
+        return {entry.removeprefix(path).strip("/") for entry in found} - {""} or None
     if not fs.exists(path):
         return None
     return {entry.rstrip("/").rpartition("/")[2] for entry in fs.ls(path, detail=False)}
@@ -96,7 +104,11 @@ def tree(folder: str, prefix: str = "") -> list[str]:
         path = folder
     else:
         fs, path = locate(folder)
-        names = fs.find(path, prefix=prefix) if fs.async_impl else fs.find(path)
+        parent, _, name = path.rpartition("/")
+        if "s3" in fs.protocol and parent:
+            names = fs.find(parent, prefix=f"{name}/{prefix}")  # one request, even if there is nothing
+        else:
+            names = fs.find(path, prefix=prefix) if fs.async_impl else fs.find(path)
     return [name[len(path) + 1 :] for name in names if name.startswith(f"{path}/{prefix}")]
 
 
@@ -138,19 +150,19 @@ def rename(source: str, target: str) -> None:
     fs.rm_file(path)
 
 
+def is_no_room(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
 @contextmanager
 def explaining_no_room(target: str) -> Iterator[None]:
     """Add the output's name and the remedy to the error of a full disk, quota or file size limit."""
     try:
         yield
     except OSError as error:
-        if error.errno not in _NO_ROOM:
+        if not is_no_room(error):
             raise
         raise OSError(
             f"Cannot write {redact(target)}: {error.strerror}. Any older result and the finished tiles are "
             "kept. Make room or raise the limit, and repeat the command."
         ) from error
-
-
-def download(url: str, path: Path) -> None:
-    path.write_bytes(read(url))

@@ -49,16 +49,24 @@ def put_in_place(new: Store, target: str) -> None:
         Record(target).remove()
         return
     with claim(target) as held:
-        held.require_held()
         old = store.require_ours(target)
         if not is_local(target):
             _switch_metadata(new, old, target)
             return
-        with held.scratch() as discarded:
-            if os.path.exists(target):
-                os.rename(resolved(target), f"{discarded}/old")
-            os.rename(new.url, resolved(target))
+        with held.scratch() as scratch:
+            _switch_folders(new.url, resolved(target), f"{scratch}/old")
         Record(target).remove()
+
+
+def _switch_folders(new: str, target: str, aside: str) -> None:
+    try:
+        if os.path.exists(target):
+            os.rename(target, aside)
+        os.rename(new, target)
+    except BaseException:
+        if os.path.exists(aside) and not os.path.exists(target):
+            os.rename(aside, target)
+        raise
 
 
 def _switch_metadata(new: Store, old: Store | None, target: str) -> None:

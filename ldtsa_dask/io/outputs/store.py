@@ -144,10 +144,12 @@ class Store:
         """A removal cut short leaves an unfinished store, not a hollow one."""
         if self.complete:
             self.save(ldtsa_status="incomplete", ldtsa_job="")
-        Record(self.url).remove()
+        # The record goes first, so that no run resumes over missing chunks, and the root last.
+        names = [name for name in files.tree(self.url) if name != ROOT]
+        files.delete(self.url, [name for name in names if name.startswith(FOLDER)])
+        files.delete(self.url, [name for name in names if not name.startswith(FOLDER)])
         if chunk_home(self.url) != self.url:
             _remove_undescribed(chunk_home(self.url), self)
-        files.delete(self.url, [name for name in files.tree(self.url) if name != ROOT])
         files.delete_tree(self.url)
 
 
