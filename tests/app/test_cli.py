@@ -13,6 +13,7 @@ import ldtsa_dask as ld
 from ldtsa_dask.app import folder, recipe
 from ldtsa_dask.app.cli import ldtsa as ldtsa_command
 from ldtsa_dask.app.jobs import classify
+from ldtsa_dask.io.outputs import files
 from ldtsa_dask.io.outputs.tiles import TileWriter
 from ldtsa_dask.io.scenes import open_layer
 from tests.commands import ldtsa, write_job
@@ -211,16 +212,17 @@ def test_secrets_in_urls_stay_out_of_the_saved_recipe():
 @pytest.mark.parametrize("hidden", ["scene.tif", "cube.zarr"])
 @pytest.mark.slow
 def test_a_path_that_workers_cannot_see_is_found_first(client, refused, hidden):
-    def blind():
+    def blind(dask_worker):
         from fsspec.implementations.local import LocalFileSystem
 
         exists = LocalFileSystem.exists
-        LocalFileSystem.exists = lambda self, path: hidden not in path and exists(self, path)
+        read = files.read
+        dask_worker.patch = patch = pytest.MonkeyPatch()
+        patch.setattr(LocalFileSystem, "exists", lambda self, path: hidden not in path and exists(self, path))
+        patch.setattr(files, "read", lambda url: read(url.replace(hidden, "absent")))
 
-    def restore():
-        from fsspec.implementations.local import LocalFileSystem
-
-        del LocalFileSystem.exists
+    def restore(dask_worker):
+        dask_worker.patch.undo()
 
     client.run(blind)
     try:
