@@ -34,8 +34,8 @@ def joined(count: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.unique(component, return_index=True)[1][component]
 
 
-def patches(rows: np.ndarray, cols: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """For each pixel, the position of the first pixel of its 8-connected patch of one code.
+def regions(rows: np.ndarray, cols: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """For each pixel, the position of the first pixel of its 8-connected region of one code.
 
     Pixels must be distinct and in (row, column) order. The work goes by runs along rows, so it follows
     the number of pixels and not the extent that they span.
@@ -46,7 +46,9 @@ def patches(rows: np.ndarray, cols: np.ndarray, codes: np.ndarray) -> np.ndarray
     keys = rows * line + cols
     starts = np.flatnonzero(np.r_[True, (np.diff(keys) != 1) | (codes[1:] != codes[:-1])])
     lengths = np.diff(starts, append=len(keys))
-    first, last = keys[starts], keys[starts] + lengths - 1
+    first = keys[starts]
+    last = first + lengths - 1
+    # The runs of the next row that each run touches, corners included, are consecutive.
     low = np.searchsorted(last, first + line - 1)
     counts = np.searchsorted(first, last + line + 1, "right") - low
     upper = np.repeat(np.arange(len(starts)), counts)
@@ -57,25 +59,29 @@ def patches(rows: np.ndarray, cols: np.ndarray, codes: np.ndarray) -> np.ndarray
 
 def touching(xs: np.ndarray, ys: np.ndarray, codes: np.ndarray, side: float) -> np.ndarray:
     """For each point, the first point of its class in the same run of touching square blocks of `side`."""
-    rows, cols = ((np.floor(v / side) - np.floor(v.min() / side)).astype(np.int64) for v in (ys, xs))
+    rows = (np.floor(ys / side) - np.floor(ys.min() / side)).astype(np.int64)
+    cols = (np.floor(xs / side) - np.floor(xs.min() / side)).astype(np.int64)
     # Each class gets rows of its own, since points of several classes may share a block.
     rows += np.unique(codes, return_inverse=True)[1] * (rows.max() + 2)
     order = np.lexsort((cols, rows))
     new = np.r_[True, (np.diff(rows[order]) != 0) | (np.diff(cols[order]) != 0)]
     blocks = order[new]
-    leaders = blocks[patches(rows[blocks], cols[blocks], codes[blocks])]
+    leaders = blocks[regions(rows[blocks], cols[blocks], codes[blocks])]
     return joined(len(xs), order, leaders[np.cumsum(new) - 1])
 
 
-def clusters(xs: np.ndarray, ys: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """For each point, the first point of its class and cluster. Scattered points each stand alone."""
+def clusters(xs: np.ndarray, ys: np.ndarray, codes: np.ndarray, reach: float = np.inf) -> np.ndarray:
+    """For each point, the first point of its class and cluster. Scattered points each stand alone.
+
+    No link between two points of a cluster is longer than `reach`.
+    """
     places, gaps = _gaps(xs, ys)
     # Quantiles, so that one stray point does not make all the others look like a cluster.
     ends = np.quantile(places, [0.02, 0.98], axis=0, method="nearest")
     width, height = ends[1] - ends[0]
     even = max(np.sqrt(width * height / len(places)), max(width, height) / len(places))
     if np.median(gaps) < _CLUSTERED * even:
-        return touching(xs, ys, codes, even / 2)
+        return touching(xs, ys, codes, min(even / 2, reach / np.sqrt(8)))
     order = np.lexsort((codes, xs, ys))
     same = np.flatnonzero(~np.diff(np.c_[xs, ys, codes][order], axis=0).any(axis=1))
     return joined(len(xs), order[same], order[same + 1])

@@ -13,6 +13,7 @@ from ..scene.arrays import legend_of, on_grid
 from ..scene.conform import as_scene
 from ..scene.grid import Grid
 from ..scene.legend import Legend
+from ..scene.spectral import nodata_of
 
 LayerLike = str | os.PathLike | xr.DataArray | xr.Dataset | np.ndarray
 
@@ -45,7 +46,7 @@ def as_layer(source: LayerLike, variable: str | None = None) -> Layer:
         if array.sizes["band"] != 1:
             raise LdtsaError(f"Expected one layer of classes, found {array.sizes['band']} bands. Select one.")
         array = array.isel(band=0, drop=True)
-    return Layer(array, _declared_nodata(source), legend_of(source))
+    return Layer(array, nodata_of(source), legend_of(source))
 
 
 def _only_layer(dataset: xr.Dataset) -> str:
@@ -71,12 +72,9 @@ def _from_numpy(values: np.ndarray) -> xr.DataArray:
     return on_grid(values, Grid(*values.shape))
 
 
-def _declared_nodata(array: xr.DataArray) -> float | None:
-    for key in ("nodata", "_FillValue", "missing_value"):
-        if array.attrs.get(key) is not None:
-            return np.asarray(array.attrs[key]).item(0)
-    # A decoded fill has become NaN. But xarray gives every float variable a fill of NaN, unasked,
-    # so that one counts only if rioxarray found it in a file.
-    fill = array.encoding.get("_FillValue")
-    unasked = fill is not None and np.isnan(fill) and "rasterio_dtype" not in array.encoding
-    return None if fill is None or unasked else np.asarray(fill).item(0)
+def has_class(values: np.ndarray, nodata: float | None) -> np.ndarray:
+    """Where values are neither NaN nor the nodata value, as their own type rounds it."""
+    if values.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return np.isfinite(values) & (values != values.dtype.type(nodata))
+    return np.ones(values.shape, bool) if nodata is None else values != nodata

@@ -4,15 +4,15 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import ndimage
 
-from ldtsa_dask.kernels.regions import clusters, patches, rank
+from ldtsa_dask.kernels.regions import clusters, regions, rank
 
 
 @given(arrays(np.int64, array_shapes(min_dims=2, max_dims=2, max_side=12), elements=st.integers(0, 2)))
-def test_patches_are_those_of_scipy(image):
+def test_regions_are_those_of_scipy(image):
     rows, cols = np.nonzero(image)
     expected = sum(ndimage.label(image == code, np.ones((3, 3)))[0] * 1000**code for code in (1, 2))
-    _, first, patch = np.unique(expected[rows, cols], return_index=True, return_inverse=True)
-    assert np.array_equal(patches(rows, cols, image[rows, cols]), first[patch])
+    _, first, region = np.unique(expected[rows, cols], return_index=True, return_inverse=True)
+    assert np.array_equal(regions(rows, cols, image[rows, cols]), first[region])
 
 
 def test_the_lowest_ranks_spread_evenly_and_follow_the_seed():

@@ -64,13 +64,6 @@ def test_zero_is_a_class_where_a_file_declares_nan(tmp_path, driver, declared):
         assert np.array_equal(image(labels, fill=-1), expected)
 
 
-def test_an_undeclared_fill_is_no_class():
-    labels = LABELS.astype("int16").where(LABELS > 0, -9999).drop_attrs(deep=False)
-    with pytest.raises(LdtsaError, match="holds -9999.*nodata"):
-        sample(SCENE, labels)
-    assert np.array_equal(image(labels.assign_attrs(nodata=-9999)), LABELS)
-
-
 def test_the_column_of_the_training_polygons_does_not_stop_a_test_raster():
     assert np.array_equal(image(open_labels(LABELS, column="crop")), LABELS)
     with pytest.raises(LdtsaError, match="already open"):

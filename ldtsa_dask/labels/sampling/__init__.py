@@ -1,9 +1,11 @@
-"""From labels to a table of spectra, and from labels to training and test labels."""
+"""From labels to a table of spectra."""
 
-from .draw import MAX_PER_CLASS, require_overlap, sample
+from ..samples import Origin, Samples
+from ..splitting import split_labels
+from ..summary import Summary
+from .draw import require_overlap
 from .positions import encode_training
-from .samples import Origin, Samples, Summary
-from .split import split_labels
+from .table import MAX_PER_CLASS, sample
 
 __all__ = [
     "MAX_PER_CLASS",

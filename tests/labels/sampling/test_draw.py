@@ -136,11 +136,17 @@ def test_bad_options(option):
         sample(SCENE, TRUTH, **option)
 
 
-@pytest.mark.parametrize(("dtype", "fill"), [("int16", -9999), ("int16", -32768), ("float32", -3.4e38)])
-def test_an_undeclared_fill_under_labels_is_refused(dtype, fill):
+@pytest.mark.parametrize(
+    ("dtype", "fill"),
+    [("int16", -9999), ("int16", -32768), ("uint16", 0), ("float32", -3.4e38), ("float32", -1e30)],
+)
+def test_labels_on_an_undeclared_fill_are_counted_and_not_trained_on(dtype, fill):
     values = np.random.default_rng(0).integers(1, 200, SCENE.shape).astype(dtype)
     values[:, :2] = fill
     scene = scene_array(values, grid_of(SCENE), Bands.of(len(values)))
-    with pytest.raises(LdtsaError, match="labelled pixels are -.* in every band.*nodata"):
-        sample(scene, TRUTH, max_per_class=None)
-    assert sample(scene.assign_attrs(_FillValue=fill), TRUTH).summary.on_nodata == 140
+    samples = sample(scene, TRUTH, max_per_class=None)
+    assert samples.X.shape == (58 * 70, 12) and samples.X.min() == 1
+    assert (samples.summary.on_nodata, samples.summary.on_fill) == (140, 140)
+    assert "Labels dropped: 140 on an undeclared fill." in samples.summary.notes
+    declared = sample(scene.assign_attrs(_FillValue=fill), TRUTH).summary
+    assert (declared.on_nodata, declared.on_fill) == (140, 0)

@@ -1,0 +1,353 @@
+"""Labels as a raster of class codes on any grid. A scene's pixel takes the label under its centre.
+
+A region that holds no centre labels the pixel that it lies in, unless that has a label.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from ...errors import LdtsaError
+from ...io.storage import is_local, token
+from ...parallel.gather import each_tile, values_at
+from ...parallel.lazy import raster_of, urls_of
+from ...parallel.windows import each_pair, rewritten
+from ...scene.arrays import grid_of
+from ...scene.geometry import footprint
+from ...scene.grid import Grid, Tile, Tiling, Window
+from ..base import Groups, Labels, Lookup, Result, Visitor
+from ..pixels import Pixels, Pool, Quota, tally, whole_numbers, without_conflicts
+from .blocks import BlockRegions, Reader, Regions, groups_of, stacked_groups
+from .positions import centres_in, describe_extent, inside, positions_in
+from .screening import Histogram, screened
+
+#: Up to this many pixels, a raster is read whole, to count the labels that lie off the scene.
+_READ_WHOLE = 1 << 26
+#: The most label pixels along the side of a window of a map that is assessed.
+_SIDE = 2048
+
+
+class _Survey(NamedTuple):
+    """What a first pass over some tiles of the raster found."""
+
+    tiles: list[Tile] | None
+    unlabelled: tuple[float, ...]
+    counts: dict[int, int]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RasterLabels(Labels):
+    """A (y, x) `layer` of codes on `grid`.
+
+    Attributes
+    ----------
+    nodata : the values declared to mean unlabelled, as NaN always does.
+    checked : `nodata` is known to be complete, so that all other values are classes.
+    """
+
+    layer: xr.DataArray
+    grid: Grid
+    nodata: tuple[float, ...]
+    checked: bool = False
+    _surveys: dict[Window | None, _Survey] = field(default_factory=dict, init=False)
+
+    def __repr__(self) -> str:
+        return f"<Labels: a raster of {self.grid.height} x {self.grid.width} pixels>"
+
+    @property
+    def worker_urls(self) -> tuple[str, ...]:
+        return urls_of(self.layer)
+
+    @property
+    def lacks_crs(self) -> bool:
+        return self.grid.crs is None and not self.grid.transform.is_identity
+
+    def overlaps(self, grid: Grid) -> bool:
+        return not footprint(grid.window, grid, self._placed(grid)).empty
+
+    @cached_property
+    def fingerprint(self) -> str:
+        content: object
+        if self.layer.size <= _READ_WHOLE:
+            content = sorted(each_tile("Reading labels", self._values, _digest))
+        else:  # too large to read for this alone, so it goes by the versions of all the files behind it
+            content = raster_of(self.layer).name
+        crs = self.grid.crs and self.grid.crs.to_wkt()
+        return token(content, self.grid.transform[:6], crs, self.nodata, self.legend, self.colours)
+
+    def _legend_codes(self, names: dict[int, str]) -> Iterable[int]:
+        return {*super()._legend_codes(names), *names}
+
+    def class_counts(self) -> dict[int, int]:
+        return self._survey(None).counts
+
+    def find(self, grid: Grid, quota: Quota) -> Pool:
+        reader, survey = self._reader(grid)
+        regions = self._regions(reader, survey, grid)
+        pool = Pool(quota, notes=self.notes + survey.notes)
+        for part in self._each(survey, partial(_search, reader, regions, grid, quota)):
+            pool.merge(part)
+        specks, pool.conflicts = self._specks(reader, survey, regions, grid)
+        if specks.size:
+            pool.add(specks, chances=regions.classes.chances(specks.codes, 1))
+        return pool
+
+    def among(self, grid: Grid, pixels: Pixels) -> Pixels:
+        reader = self._reader(grid)[0]
+        hit, rows, cols = centres_in(pixels.rows, pixels.cols, grid, reader.grid, reader.grid.window)
+        if not hit.any():
+            return pixels.take(hit)
+        values = values_at(self._values, rows, cols)[:, 0]
+        known = reader.has_class(values)
+        return pixels.take(hit).take(known)._replace(codes=values[known].astype(np.int64))
+
+    def lookup(self, grid: Grid) -> Lookup:
+        pixels = self.find(grid, Quota(None, 0)).pixels()
+        return partial(_in_window, pixels.take(np.argsort(pixels.places)))
+
+    def overlay(self, label: str, array: xr.DataArray, visit: Visitor[Result]) -> Iterator[Result]:
+        grid = grid_of(array)
+        reader, survey = self._reader(grid)
+        regions = self._regions(reader, survey, grid)
+        specks = self._specks(reader, survey, regions, grid)[0]
+        # A map's windows cut the labels elsewhere than their tiles do, so each pixel brings its region along.
+        numbered = rewritten(self._values, partial(_numbered, reader, regions), np.dtype(np.int64))
+        beneath = partial(footprint, source=grid, target=reader.grid)
+        pair = partial(_visit, reader, regions.classes.codes, grid, specks, visit)
+        side = max(1, int(_SIDE / max(_fineness(reader.grid, grid), 1)))
+        return each_pair(label, array, numbered, beneath, side, pair)
+
+    def census(self, array: xr.DataArray) -> tuple[int, int]:
+        grid = grid_of(array)
+        raster = raster_of(array)
+        covered = np.zeros(raster.tiling.counts, bool)
+        for tile in raster.tiles():
+            covered[tile] = True
+        if self._placed(grid) == grid and covered.all():
+            return 0, 0
+        reader, survey = self._reader(grid)
+        counts = list(self._each(survey, partial(_census, reader, grid, raster.tiling, covered)))
+        return sum(off for off, _ in counts), sum(empty for _, empty in counts)
+
+    def extent(self, grid: Grid) -> str:
+        own = self._placed(grid)
+        return describe_extent(own.bounds, own.crs)
+
+    def all_groups(self) -> Groups:
+        reader, regions = self._all_regions
+        pieces = stacked_groups(self._each(self._survey(None), partial(_groups, reader)))
+        if not len(pieces.ids):
+            raise LdtsaError("The label raster holds no labels: every pixel is nodata.")
+        ids, first, region = np.unique(regions.whole(pieces.ids), return_index=True, return_inverse=True)
+        return Groups(ids, pieces.codes[first], np.bincount(region, pieces.sizes))
+
+    def keeping(self, ids: np.ndarray) -> Labels:
+        reader, regions = self._all_regions
+        dtype = self.layer.dtype
+        blank = next((value for value in reader.unlabelled if _holds(dtype, value)), np.nan)
+        if not _holds(dtype, blank):
+            dtype = np.result_type(dtype, np.float32)
+        layer = rewritten(self._values, partial(_erased, reader, regions, np.sort(ids), blank, dtype), dtype)
+        notes = self.notes + self._survey(None).notes
+        return replace(self, layer=layer, nodata=reader.unlabelled, checked=True, notes=notes)
+
+    @cached_property
+    def _values(self) -> xr.DataArray:
+        """The layer. It is gone through several times, so a small one is fetched only once."""
+        remote = not all(is_local(url) for url in urls_of(self.layer))
+        return self.layer.compute() if remote and self.layer.nbytes <= _READ_WHOLE else self.layer
+
+    @cached_property
+    def _all_regions(self) -> tuple[Reader, Regions]:
+        survey = self._survey(None)
+        reader = Reader(self.grid, survey.unlabelled)
+        return reader, self._regions(reader, survey, self.grid)
+
+    def _each(self, survey: _Survey, func: Callable[[np.ndarray, Window], Result]) -> Iterator[Result]:
+        return each_tile("Finding labels", self._values, func, survey.tiles)
+
+    def _reader(self, grid: Grid) -> tuple[Reader, _Survey]:
+        own = self._placed(grid)
+        survey = self._survey(None if self.layer.size <= _READ_WHOLE else footprint(grid.window, grid, own))
+        return Reader(own, survey.unlabelled), survey
+
+    def _survey(self, window: Window | None) -> _Survey:
+        if window not in self._surveys:
+            tiles = None if window is None else raster_of(self._values).tiling.touching(window)
+            histogram = Histogram.total(each_tile("Checking labels", self._values, Histogram.of, tiles))
+            unlabelled, notes = self.nodata or (0,), ()
+            if not self.checked:
+                unlabelled, notes = screened(histogram, self.nodata, self.names)
+            counts = {value: n for value, n in histogram.pixels.items() if value not in unlabelled}
+            codes = whole_numbers(np.array(list(counts)), "The label raster").tolist()
+            counted = dict(zip(codes, counts.values(), strict=True))
+            self._surveys[window] = _Survey(tiles, unlabelled, counted, notes)
+        return self._surveys[window]
+
+    def _regions(self, reader: Reader, survey: _Survey, grid: Grid) -> Regions:
+        return Regions.of(list(self._each(survey, partial(BlockRegions.of, reader, grid))))
+
+    def _placed(self, grid: Grid) -> Grid:
+        """The labels' grid, which is the scene's where only their shapes can tie the two together."""
+        own = self.grid
+        bare = [each.crs is None and each.transform.is_identity for each in (own, grid)]
+        counted = [each.crs is None and _unit_pixels(each) for each in (own, grid)]
+        if own.shape == grid.shape and (any(bare) or counted[0] != counted[1]):
+            return grid
+        if all(bare) or (any(bare) and not all(counted)):
+            lacking = "the labels have no" if bare[0] else "the scene has no"
+            if all(bare):
+                lacking = "neither has"
+            turned = " They look transposed." if own.shape == grid.shape[::-1] else ""
+            raise LdtsaError(
+                f"The labels are {own.height} x {own.width} pixels and the scene is {grid.height} x "
+                f"{grid.width}, and {lacking} georeferencing to align them by.{turned} "
+                "Give labels of the scene's shape."
+            )
+        return own if own.crs and grid.crs else replace(own, crs=grid.crs)
+
+    def _specks(self, reader: Reader, survey: _Survey, regions: Regions, grid: Grid) -> tuple[Pixels, int]:
+        """The otherwise unlabelled pixels in which regions lie that hold no pixel's centre, and conflicts."""
+        own = reader.grid
+        same_pixels = own.transform.column_vectors[:2] == grid.transform.column_vectors[:2]
+        if (own.crs == grid.crs and same_pixels) or _fineness(own, grid) < 0.5:
+            return Pixels.stacked([]), 0
+        parts = list(self._each(survey, partial(_missed, reader, regions, grid)))
+        specks = Pixels.stacked(firsts for firsts, _ in parts)
+        with_centre = np.concatenate([np.empty(0, np.int64), *(hits for _, hits in parts)])
+        specks = specks.take(~np.isin(specks.groups, with_centre))
+        hit, rows, cols = centres_in(specks.rows, specks.cols, own, grid, grid.window)
+        specks = specks.take(hit)._replace(rows=rows, cols=cols)
+        return without_conflicts(specks.take(~np.isin(specks.places, self.among(grid, specks).places)))
+
+
+def _unit_pixels(grid: Grid) -> bool:
+    return abs(grid.transform.a) == abs(grid.transform.e) == 1
+
+
+def _holds(dtype: np.dtype, value: float) -> bool:
+    with np.errstate(invalid="ignore"):
+        return dtype.kind == "f" or bool(np.array(value).astype(dtype) == value)
+
+
+def _fineness(own: Grid, grid: Grid) -> float:
+    """About how many label pixels go along the side of one of the scene's; 0 if the two do not meet."""
+    under = footprint(grid.window, grid, own)
+    over = footprint(own.window, own, grid)
+    if under.empty or over.empty:
+        return 0
+    # Across the antimeridian one of the two may be as wide as the world, but not as high.
+    ratios = np.divide(under.shape, over.shape)
+    return float(ratios[0] if not 0.1 < ratios[0] / ratios[1] < 10 else np.sqrt(ratios.prod()))
+
+
+def _digest(block: np.ndarray, window: Window) -> tuple[Window, str]:
+    return window, hashlib.blake2b(block.tobytes()).hexdigest()
+
+
+def _search(
+    reader: Reader, regions: Regions, grid: Grid, quota: Quota, block: np.ndarray, window: Window
+) -> Pool:
+    pixels = reader.labelled(block, window)
+    on_scene = reader.lie_on(pixels, grid)
+    pool = Pool(quota, off_scene=int(np.count_nonzero(~on_scene)))
+    if not pixels.size:
+        return pool
+    groups = groups_of(pixels, on_scene)
+    pool.count(dict.fromkeys(tally(groups.codes), 0))
+    chances = regions.chances(groups)
+    wholes = regions.whole(groups.ids)
+    for part in reader.onto(pixels, window, grid, grid.window):
+        group = np.searchsorted(groups.ids, part.groups)
+        pool.add(part._replace(groups=wholes[group]), chances=chances[group])
+    pool.kept()  # so that only those travel
+    return pool
+
+
+def _missed(
+    reader: Reader, regions: Regions, grid: Grid, block: np.ndarray, window: Window
+) -> tuple[Pixels, np.ndarray]:
+    """The first pixels of regions that hold no centre of `grid` here, and the cut regions that hold one."""
+    pixels = reader.labelled(block, window)
+    hits = np.unique(Pixels.stacked(reader.onto(pixels, window, grid, grid.window)).groups)
+    firsts = pixels.take(regions.whole(pixels.groups) == reader.number(pixels.rows, pixels.cols))
+    firsts = firsts.take(~np.isin(firsts.groups, hits))
+    # In a raster that is labelled all over, nearly all lie in pixels that have a label already.
+    wanted, rows, cols = centres_in(firsts.rows, firsts.cols, reader.grid, grid, grid.window)
+    taken, rows, cols = centres_in(rows, cols, grid, reader.grid, window)
+    taken[taken.copy()] = reader.has_class(block[0, rows - window.top, cols - window.left])
+    return firsts.take(wanted).take(~taken), regions.whole(hits[np.isin(hits, regions.pieces)])
+
+
+def _numbered(reader: Reader, regions: Regions, block: np.ndarray, window: Window) -> np.ndarray:
+    """Each labelled pixel's region and class as one number, and -1 elsewhere."""
+    pixels = reader.labelled(block, window)
+    codes = regions.classes.codes
+    numbers = np.full(block.shape, -1, np.int64)
+    packed = regions.whole(pixels.groups) * len(codes) + np.searchsorted(codes, pixels.codes)
+    numbers[0, pixels.rows - window.top, pixels.cols - window.left] = packed
+    return numbers
+
+
+def _visit(
+    reader: Reader,
+    codes: np.ndarray,
+    grid: Grid,
+    specks: Pixels,
+    visit: Visitor[Result],
+    block: np.ndarray,
+    window: Window,
+    numbers: np.ndarray | None,
+    under: Window,
+) -> Result:
+    parts = [specks.take(inside(specks.rows, specks.cols, window)[0])]
+    if numbers is not None and len(codes):
+        rows, cols = np.nonzero(numbers[0] >= 0)
+        groups, classes = np.divmod(numbers[0, rows, cols], len(codes))
+        pixels = Pixels(rows + under.top, cols + under.left, codes[classes], groups)
+        parts += reader.onto(pixels, under, grid, window)
+    return visit(block, window, Pixels.stacked(parts), 0)
+
+
+def _in_window(pixels: Pixels, window: Window) -> tuple[Pixels, int]:
+    return pixels.take(positions_in(pixels, window)), 0
+
+
+def _census(
+    reader: Reader, grid: Grid, tiling: Tiling, covered: np.ndarray, block: np.ndarray, window: Window
+) -> tuple[int, int]:
+    pixels = reader.labelled(block, window)
+    on_empty = 0
+    if not covered.all():
+        for part in reader.onto(pixels, window, grid, grid.window):
+            on_empty += np.count_nonzero(~covered[part.rows // tiling.size[0], part.cols // tiling.size[1]])
+    return int(np.count_nonzero(~reader.lie_on(pixels, grid))), int(on_empty)
+
+
+def _groups(reader: Reader, block: np.ndarray, window: Window) -> Groups:
+    return groups_of(reader.labelled(block, window))
+
+
+def _erased(
+    reader: Reader,
+    regions: Regions,
+    kept: np.ndarray,
+    blank: float,
+    dtype: np.dtype,
+    block: np.ndarray,
+    window: Window,
+) -> np.ndarray:
+    pixels = reader.labelled(block, window)
+    wholes = regions.whole(pixels.groups)
+    gone = pixels.take(kept[np.searchsorted(kept, wholes).clip(max=len(kept) - 1)] != wholes)
+    block = block.astype(dtype)
+    block[0, gone.rows - window.top, gone.cols - window.left] = blank
+    return block

@@ -1,0 +1,1 @@
+"""From files and tables to `Labels`: which column holds the classes, and their names and colours."""

@@ -1,0 +1,189 @@
+"""Spectral libraries: ENVI's, with a class table beside it, and tables of spectra."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+import numpy as np
+import pandas as pd
+
+from ...errors import LdtsaError, listing, redact
+from ...io import storage
+from ...io.readers.envi import Header, header_beside, open_envi
+from ...scene.bands import Bands, fill_values
+from ...scene.sensors import COMMON_NAMES
+from ...scene.spectral import nanometres
+from ..names import column_key, name_key, tidy, without_number
+from ..placing.spectra import SpectraLabels
+from .classes import classes_of
+from .numbers import numbers
+from .text import NoHeader, parse_table, read_text
+
+_UNIT = r"nm|um|µm|μm|nanomet\w+|micro\w+"
+_WAVELENGTH = re.compile(rf"(?:[^\W\d]+[\s_.]*)?(\d+(?:[.,]\d+)?)[\s_(\[]*({_UNIT})?[)\]]?", re.IGNORECASE)
+_BAND_NAME = re.compile(r"(sr_)?b(and)?[\s_.]*\d+a?", re.IGNORECASE)
+_WAVELENGTH_HEADING = re.compile(rf"(wavelengths?|wavelen|wvl|wl|lambda)(in)?({_UNIT})?|nm")
+_NAME_COLUMN = "spectra names"
+#: A band that more than this share of the spectra lack is left out; otherwise those spectra are.
+_PATCHY = 0.1
+
+
+def is_envi_library(url: str) -> bool:
+    name = storage.file_name(url).lower()
+    if name.endswith(".hdr") and storage.exists(url):
+        return "spectral library" in Header(url).entries.get("file type", "").lower()
+    return name.endswith(".sli")
+
+
+def has_spectra(headings: Sequence[object]) -> bool:
+    """Whether headings are those of a table with a spectrum in each row, or in each column."""
+    return len(headings) > 1 and (_by_column(headings) or _band_columns(headings) is not None)
+
+
+def _by_column(headings: Sequence[object]) -> bool:
+    return bool(_WAVELENGTH_HEADING.fullmatch(column_key(headings[0])))
+
+
+def _band_columns(headings: Sequence[object]) -> tuple[list[int], Bands] | None:
+    """The positions of the headings that are wavelengths, or else of those that name bands."""
+    found = {n: _WAVELENGTH.fullmatch(tidy(heading)) for n, heading in enumerate(headings)}
+    values = {n: float(match[1].replace(",", ".")) for n, match in found.items() if match}
+    in_nm = {n: value for n, value in values.items() if 300 <= value <= 15_000}
+    in_microns = {n: value for n, value in values.items() if 0.3 <= value <= 15}
+    fractions = sum(value % 1 > 0 for value in in_microns.values())
+    named = [n for n, heading in enumerate(headings) if _is_band_name(heading)]
+    # "b450" is a wavelength, unless it follows b1, b2 and so on.
+    counted = len(named) > len(in_nm)
+    wavelengths = in_microns if fractions > 2 else {} if counted else in_nm
+    # A row of values is no header: it goes up and down, where detectors overlap only once or twice.
+    steps = np.sign(np.diff(list(wavelengths.values())))
+    if len(wavelengths) > 2 and min(np.sum(steps <= 0), np.sum(steps >= 0)) <= min(len(steps) // 10, 3):
+        at = [n for n in wavelengths if fractions <= 2 or wavelengths[n] % 1 or _is_bare(headings[n])]
+        return at, Bands.of(len(at), wavelengths=nanometres([wavelengths[n] for n in at]))
+    if len(named) > 1:
+        return named, Bands.of(len(named), [tidy(headings[n]) for n in named])
+    return None
+
+
+def _is_bare(heading: object) -> bool:
+    """Whether a heading is a number with at most a letter before it, unlike "level_1"."""
+    return re.match(r"[^\W\d]{0,2}[\s_.]*\d", str(heading)) is not None
+
+
+def _is_band_name(heading: object) -> bool:
+    return bool(_BAND_NAME.fullmatch(tidy(heading))) or column_key(heading) in COMMON_NAMES
+
+
+def from_spectra_table(table: pd.DataFrame, column: str | None) -> SpectraLabels:
+    """A library from a table for which `has_spectra` holds."""
+    if table.empty:
+        raise LdtsaError("The table of spectra has a header but no rows.")
+    if _by_column(table.columns):
+        wavelengths = nanometres(numbers(table.iloc[:, :1])[:, 0])
+        if wavelengths is None:
+            raise LdtsaError(f"Column {table.columns[0]} has gaps. Give every row a wavelength.")
+        # Headings have to differ, so the spectra of a class are called grass 1, grass 2 and so on.
+        names = [without_number(str(heading)) or str(heading) for heading in table.columns[1:]]
+        bands = Bands.of(len(wavelengths), wavelengths=wavelengths)
+        return _library(numbers(table.iloc[:, 1:]).T, bands, pd.DataFrame({"class": names}), None)
+    found = _band_columns(list(table.columns))
+    assert found is not None
+    at, bands = found
+    attributes = table.iloc[:, np.setdiff1d(np.arange(table.shape[1]), at)]
+    return _library(numbers(table.iloc[:, at]), bands, attributes, column)
+
+
+def read_envi_library(url: str, column: str | None) -> SpectraLabels:
+    """A library whose classes are in a CSV of the same name, as the EnMAP-Box and VIPER Tools keep them."""
+    storage.details(url)
+    header_url = url if url.lower().endswith(".hdr") else header_beside(url)
+    if header_url is None:
+        raise LdtsaError(f"{redact(url)} needs its .hdr file beside it.")
+    try:
+        header = Header(header_url)
+        image = open_envi(url, layer=True)
+        count, length = image.grid.shape
+        wavelengths = nanometres(header.numbers("wavelength", length), header.entries.get("wavelength units"))
+        good = header.numbers("bbl", length)
+    except LdtsaError as error:
+        raise LdtsaError(f"{redact(url)}: {error}") from None
+    stored = image.read(image.grid.window)
+    spectra = np.where(image.bands.filled(stored), np.nan, stored)[0].astype(float)
+    # Fills are known by their stored values, so they go before any scale.
+    spectra[_is_fill(spectra)] = np.nan
+    spectra = spectra * image.bands.scale[0] + image.bands.offset[0]
+    bands = Bands.of(length, wavelengths=wavelengths, good=True if good is None else good != 0)
+
+    names = header.words(_NAME_COLUMN)
+    stem = PurePosixPath(storage.file_name(header_url)).stem.removesuffix(".sli")
+    tables = (storage.beside(url, stem + ending) for ending in (".csv", ".sli.csv", ".CSV"))
+    table_url = next(filter(storage.exists, tables), None)
+    if table_url is not None:
+        table = _class_table(table_url, names, count)
+    elif len(names) == count:
+        table = pd.DataFrame({_NAME_COLUMN: names, "class": [without_number(name) or name for name in names]})
+    else:
+        raise LdtsaError(f"{redact(url)} has no classes. Put {stem}.csv beside it, with a row a spectrum.")
+    labels = _library(spectra, bands, table, column)
+    if table_url is None and len(labels.names) > max(20, count / 2) and column is None:
+        raise LdtsaError(
+            f"The spectra of {redact(url)} have {len(labels.names)} different names, which are no classes. "
+            f"Put {stem}.csv beside it, with a row a spectrum and a column of classes."
+        )
+    return replace(labels, urls=tuple(dict.fromkeys(filter(None, (url, *image.urls, table_url)))))
+
+
+def _class_table(url: str, names: list[str], count: int) -> pd.DataFrame:
+    """A row for each spectrum, found by its name or else by its position."""
+    text = read_text(url)
+    try:
+        table = parse_table(text, lambda cells: sum(map(bool, cells)) > 1, redact(url))
+    except NoHeader:
+        table = pd.DataFrame({"class": text.split("\n")[1 : count + 1]})
+    wanted = [name_key(name) for name in names]
+    for heading in table.columns if len(names) == count else ():
+        # ENVI cannot keep a comma in a name, and writers put another mark in its place.
+        keys = [name_key(name) for name in table[heading].astype(str)]
+        if keys == wanted:
+            return table
+        if len(set(keys)) == len(keys) and len(set(keys) & set(wanted)) > min(count, len(keys)) / 2:
+            return table.set_axis(keys).reindex(wanted).reset_index(drop=True)
+    if len(table) != count or column_key(_NAME_COLUMN) in map(column_key, table.columns):
+        raise LdtsaError(
+            f"The {len(table)} rows of {redact(url)} do not match the library's {count} spectra "
+            f"({listing(names, 3)}). Give each spectrum a row, with its name."
+        )
+    return table
+
+
+def _is_fill(spectra: np.ndarray) -> np.ndarray:
+    """Values that no spectrum has, such as -9999 or the USGS library's -1.23e34."""
+    fills = fill_values(spectra.dtype)
+    return ~(np.abs(spectra) < 1e20) | np.isin(spectra, fills[fills < 0])
+
+
+def _library(spectra: np.ndarray, bands: Bands, table: pd.DataFrame, column: str | None) -> SpectraLabels:
+    classes = classes_of(table, column)
+    spectra = np.where(_is_fill(spectra), np.nan, spectra)[classes.known]
+    measured = np.nan_to_num(spectra) != 0
+    blank = ~measured.any(axis=1)
+    if blank.all():
+        raise LdtsaError("The library's spectra are all empty or 0.")
+    # Water-vapour bands are often blanked out or set to 0.
+    good = bands.good & measured.any(axis=0) & (np.isnan(spectra[~blank]).mean(axis=0) <= _PATCHY)
+    whole = ~blank & np.isfinite(spectra[:, good]).all(axis=1)
+    if not good.any() or not whole.any():
+        raise LdtsaError("The library's spectra have too many gaps: no band is in nearly all of them.")
+    return SpectraLabels(
+        spectra=spectra[whole],
+        codes=classes.codes[whole],
+        groups=np.arange(np.count_nonzero(whole)),
+        bands=replace(bands, good=good),
+        legend=classes.legend,
+        colours=classes.colours,
+        own_codes=classes.own_codes,
+        skipped=len(table) - int(np.count_nonzero(whole)),
+    )
