@@ -230,8 +230,3 @@ def _round_ticks(low: float, high: float) -> dict[float, str]:
     step = min(digit * power for digit in (1, 2, 5, 10) if digit * power >= least)
     places = np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step
     return {place: f"{place:.0f}" for place in places.tolist()}
-
-
-def render_report(report: Any, model: Any, scene: Any, classes: Any, confidence: Any) -> str:
-    """Only until `classify` calls `make_report`."""
-    return make_report(model, scene, {"classes": classes, "confidence": confidence}, {}).html

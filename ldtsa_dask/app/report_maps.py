@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw
 
 from ..accuracy.intervals import distinct_rows
 from ..labels.raster import has_class
-from ..plot.interim import source_of
+from ..parallel.lazy import source_of
 from ..plot import pictures
 from ..plot.digest import Digest
 from ..plot.frame import Frame, ScaleBar

@@ -11,7 +11,6 @@ import numpy as np
 import xarray as xr
 
 from ..parallel.lazy import raster_of
-from .interim import source_of
 from ..scene.grid import Grid, Window
 
 #: Pixels along a picture's longer side.
@@ -153,14 +152,13 @@ def _stretches(spans: np.ndarray) -> np.ndarray:
 def data_windows(array: xr.DataArray) -> np.ndarray:
     """(n, 4) windows, one in each tile that may hold data, outside which there is none. Nothing is read."""
     raster = raster_of(array)
-    windows = [raster.tiling.window(tile) for tile in raster.tiling if raster.covers(tile)]
-    source = source_of(array)
-    if source is not None and len(windows) <= min(_MOST_NARROWED, _SPARSE * len(raster.tiling)):
-        windows = [_narrowed(window, source.covers) for window in windows]
+    windows = [raster.tiling.window(tile) for tile in raster.tiles()]
+    if len(windows) <= min(_MOST_NARROWED, _SPARSE * len(raster.tiling)):
+        windows = [_narrowed(window, raster.has_data) for window in windows]
     return np.array(windows, np.int64).reshape(-1, 4)
 
 
-def _narrowed(window: Window, covers: Callable[[Window], bool]) -> Window:
+def _narrowed(window: Window, has_data: Callable[[Window], bool]) -> Window:
     """A window with each edge moved inwards, by halving steps, for as long as it passes no data."""
     for edge, opposite, inwards in (
         ("top", "bottom", 1),
@@ -173,6 +171,6 @@ def _narrowed(window: Window, covers: Callable[[Window], bool]) -> Window:
             step = (step + 1) // 2
             moved = getattr(window, edge) + inwards * step
             narrower = window._replace(**{edge: moved})
-            if not narrower.empty and not covers(window._replace(**{opposite: moved})):
+            if not narrower.empty and not has_data(window._replace(**{opposite: moved})):
                 window = narrower
     return window

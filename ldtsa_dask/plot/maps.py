@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import xarray as xr
@@ -12,7 +12,7 @@ from ..errors import LdtsaError, listing
 from ..io.scenes import open_layer, open_scene
 from ..labels.layers import as_layer
 from . import canvas, pictures
-from .frame import Frame
+from .frame import Frame, Ruler
 from .overview import overview
 
 if TYPE_CHECKING:
@@ -178,13 +178,20 @@ def _draw(ax: Axes | None, picture: pictures.Picture) -> Axes:
 def _break_axes(ax: Axes, frame: Frame) -> None:
     """Squeeze the stretches that the picture leaves out, so that map coordinates still land right."""
     left, right, bottom, top = frame.extent
-    ax.set_xscale("function", functions=(frame.x.share_of, frame.x.coordinate_of))
-    ax.set_yscale("function", functions=(frame.y.share_of, frame.y.coordinate_of))
+    ax.set_xscale("function", functions=_scale_of(frame.x))
+    ax.set_yscale("function", functions=_scale_of(frame.y))
     for axis, ruler in ((ax.xaxis, frame.x), (ax.yaxis, frame.y)):
         middles = ruler.coordinates.reshape(-1, 2).mean(axis=1)
         axis.set_ticks(middles[:: math.ceil(len(middles) / _MOST_TICKS)])
     ax.set(xlim=(left, right), ylim=(bottom, top))
     ax.set_box_aspect(1 / frame.ratio)
+
+
+def _scale_of(ruler: Ruler) -> tuple[Callable, Callable]:
+    """A ruler's two directions, as the rising functions that matplotlib needs."""
+    if ruler.coordinates[0] > ruler.coordinates[-1]:
+        ruler = ruler._replace(shares=1 - ruler.shares)
+    return ruler.share_of, ruler.coordinate_of
 
 
 def _axis_names(frame: Frame) -> tuple[str, str]:

@@ -13,10 +13,11 @@ import numpy as np
 import xarray as xr
 
 from ..parallel import plan
-from ..parallel.apply import Product
+from ..parallel.apply import OutputLayer
 from ..parallel.gather import each_tile
 from ..parallel.lazy import lazy_array, raster_of
-from ..parallel.rasters import InMemory, Raster, Stored
+from ..parallel.stored import Stored
+from ..parallel.tiles import Crop, InMemory, TiledArray
 from ..scene.arrays import grid_of
 from ..scene.grid import Tile, Window
 from .frame import Frame
@@ -90,17 +91,19 @@ def _thinned(layout: Layout, layers: list[int], block: np.ndarray, window: Windo
     return layout.thinned(block[layers], window)
 
 
-def _reads(raster: Raster) -> int:
+def _reads(raster: TiledArray) -> int:
     """How many tiles may be read. A lazy prediction costs what its scene does."""
-    read = raster.application.scene if isinstance(raster, Product) else raster
-    tile_bytes = math.prod(raster.tiling.size) * read.depth * read.dtype.itemsize
+    read = raster
+    while isinstance(read, Crop | OutputLayer):
+        read = read.base if isinstance(read, Crop) else read.prediction.scene
+    tile_bytes = math.prod(raster.tiling.size) * read.pixel_bytes
     return min(MOST_READS, max(4, MOST_BYTES // tile_bytes))
 
 
 def _sampled(array: xr.DataArray, layers: list[int], windows: np.ndarray) -> Overview:
     raster = raster_of(array)
     view = Overview.empty(Frame(Layout.whole(grid_of(array))), len(layers), raster.dtype)
-    if isinstance(raster, Stored) and not raster.deep:
+    if isinstance(raster, Stored) and not raster.large_blocks:
         finest = plan.tiling_for(raster.tiling.shape, raster.source.block, plan.CELL_PIXELS)
         raster = Stored(raster.source, finest.size)
         array = xr.DataArray(lazy_array(raster))
@@ -125,7 +128,9 @@ def _stretched(
     return Thinned(block[np.ix_(layers, rows, cols)], down, across)
 
 
-def _places(raster: Raster, shape: tuple[int, int], windows: np.ndarray) -> dict[Tile, tuple[slice, slice]]:
+def _places(
+    raster: TiledArray, shape: tuple[int, int], windows: np.ndarray
+) -> dict[Tile, tuple[slice, slice]]:
     """A tile with data from each zone that has one, and the zone's place in the picture."""
     tiles_down, tiles_across = raster.tiling.counts
     reads = _reads(raster)

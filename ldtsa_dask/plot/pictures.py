@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,20 +14,22 @@ from ..accuracy.extents import indexed, map_legend, nodata_code
 from ..errors import LdtsaError, listing
 from ..labels.layers import Layer
 from ..labels.raster import has_class
-from .interim import UNKNOWN_ABOVE
-from ..plot.interim import source_of
+from ..parallel.lazy import source_of
 from ..scene.arrays import bands_of
 from ..scene.legend import Legend
 from . import channels
 from .frame import Frame
+from .interim import UNKNOWN_ABOVE
 from .overview import Overview, overview
 
 #: More distinct values than this are not class codes.
 _MOST_CLASSES = 10_000
 #: A stretch is judged from about this many pixels.
 _JUDGED = 50_000
-#: Roofs and clouds take the top of a stretch, which would leave vegetation nearly black.
-_SCENE_GAMMA = 0.8
+#: Roofs and clouds take the top of a stretch, which would leave the land nearly black. So a scene is
+#: lightened until its median is the wanted one, but no further than the darkest would need.
+_WANTED_MEDIAN = 0.35
+_DARKEST_MEDIAN = 0.05
 _IN_BREAKS = (176, 184, 194, 255)
 
 
@@ -79,7 +82,7 @@ def of_scene(
         with_data = {position for position in values if np.isfinite(values[position]).any()}
         chosen = [next((n for n in each if n in with_data), each[0]) for each in choices]
     layers = np.stack([values[n] for n in chosen])
-    return _stretched(layers, view, channels.title_of(bands, chosen), _SCENE_GAMMA)
+    return _stretched(layers, view, channels.title_of(bands, chosen), lighten=True)
 
 
 def _physical(
@@ -103,15 +106,20 @@ def reads_bands_apart(scene: xr.DataArray) -> bool:
     return source is not None and source.band_block == 1
 
 
-def _stretched(layers: np.ndarray, view: Overview, title: str, gamma: float = 1) -> Picture:
+def _stretched(layers: np.ndarray, view: Overview, title: str, lighten: bool = False) -> Picture:
     valid = view.shown & np.isfinite(layers).all(axis=0)
-    colours = np.full((np.count_nonzero(valid), 3), 128, np.uint8)
-    for channel, layer in enumerate(layers if len(colours) else ()):
+    count = np.count_nonzero(valid)
+    judged = slice(None, None, count // _JUDGED + 1)
+    scaled = np.full((3, count), 0.5, np.float32)
+    for channel, layer in enumerate(layers if count else ()):
         values = layer[valid].astype(np.float32)
-        low, high = np.percentile(values[:: len(values) // _JUDGED + 1], [2, 98]).tolist()
+        low, high = np.percentile(values[judged], [2, 98]).tolist()
         if high > low:
-            colours[:, channel] = np.rint(255 * ((values - low) / (high - low)).clip(0, 1) ** gamma)
-    return _picture(colours, valid, view, title)
+            scaled[channel] = ((values - low) / (high - low)).clip(0, 1)
+    if lighten and count:
+        median = np.median(scaled[:, judged]).clip(_DARKEST_MEDIAN, _WANTED_MEDIAN)
+        scaled **= math.log(_WANTED_MEDIAN) / math.log(median)
+    return _picture(np.rint(255 * scaled).astype(np.uint8).T, valid, view, title)
 
 
 def of_components(components: xr.DataArray, which: Sequence[int]) -> Picture:

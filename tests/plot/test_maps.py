@@ -95,6 +95,12 @@ def test_colour_without_wavelengths(described, title):
         ld.plot.rgb(scene, bands=(99, 99, 99))
 
 
+def test_a_cloud_does_not_leave_the_land_black():
+    scene = with_bands(count=3)
+    scene.values[:, :10] += 9000
+    assert np.median(pixels(ld.plot.rgb(scene))[10:, :, :3]) > 60
+
+
 def test_nodata_is_transparent_and_a_dead_band_is_passed_over():
     scene = with_bands(count=4, wavelengths=[470, 550, 640, 650], nodata=-9999)
     scene.values[2] = scene.values[:, :10] = -9999
