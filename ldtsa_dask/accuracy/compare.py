@@ -71,8 +71,11 @@ def assess(
             "A probability sample is of single points or pixels, but these labels are polygons or lines, "
             "whose pixels are not independent. Give points, or leave probability_sample out."
         )
-    if layer.legend and (not labels.own_codes or (labels.legend and labels.legend.named)):
-        require_match(labels, map_legend(layer, ()))
+    if layer.legend:
+        labels = labels.named_by(layer.legend)
+        # Names can be checked before the map is read; bare codes count only where they lie on it.
+        if labels.legend and labels.legend.named:
+            require_match(labels, map_legend(layer, ()))
     # Whether an undeclared 0 is nodata depends on the labels too, so it is counted until that is known.
     extents = replace(ExtentCounter.of(layer), nodata=layer.nodata)
     counter = TileCounter(grid, extents, _training_pixels(layer, grid, training))
@@ -174,7 +177,7 @@ def _overlap_notes(pairs: Pairs, training: Positions | None) -> list[str]:
 
 def _omission_notes(result: Assessment, labels: Labels) -> list[str]:
     """Sentences on the labels and classes that were not compared."""
-    notes = []
+    notes = list(labels.notes)
     if causes := _causes(result.counts):
         notes.append(f"Labels left out: {causes}.")
     if labels.skipped:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..labels.layers import has_class
 from ..labels.pixels import Pixels, check_class_count, tally
-from ..labels.placement import centres_in
-from ..labels.raster import has_class
+from ..labels.placing.positions import centres_in
 from ..labels.sampling.positions import Positions
 from ..scene.grid import Grid, Window
 from .extents import ExtentCounter, Extents

@@ -9,20 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..labels.classes import name_key
-from ..labels.layers import Layer, LayerLike, as_layer
+from ..labels.layers import Layer, LayerLike, as_layer, has_class
+from ..labels.names import NO_CLASS, name_key
 from ..labels.pixels import check_class_count, whole_numbers
-from ..labels.raster import has_class
 from ..parallel.gather import each_tile
 from ..scene.arrays import grid_of
 from ..scene.grid import Window
 from ..scene.legend import Legend
 from .areas import PixelArea
-
-#: Names under which a legend's code 0 is no class.
-_NO_CLASS = {
-    "0", "", "unclassified", "unlabelled", "unlabeled", "undefined", "background", "nodata", "no data",
-}  # fmt: skip
 
 
 @dataclass
@@ -108,7 +102,7 @@ def nodata_code(layer: Layer) -> float | None:
     if layer.nodata is not None:
         return layer.nodata
     name = layer.legend.name_of.get(0, "0") if layer.legend else "0"
-    return 0 if name_key(name) in _NO_CLASS else None
+    return 0 if name == "0" or name_key(name) in NO_CLASS else None
 
 
 def map_legend(layer: Layer, found: Iterable[int]) -> Legend:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import LdtsaError, listing
 from ..labels import Labels, open_labels
-from ..labels.classes import name_key
+from ..labels.names import name_key
 from ..labels.pixels import Quota
 from ..scene.grid import Grid
 from ..scene.legend import Legend
@@ -50,7 +50,7 @@ class Match(NamedTuple):
 
 def require_match(labels: Any, mapped: Legend, grid: Grid | None = None) -> None:
     """Refuse, before any long work, labels whose classes cannot be matched with those of a map on `grid`."""
-    labels = open_labels(labels)
+    labels = open_labels(labels).named_by(mapped)
     if grid is not None:
         found = labels.find(grid, Quota(1, 0)).found
         if codes := [code for code, count in found.items() if count]:
@@ -184,7 +184,7 @@ def _require_same_codes(matched: Match, cells: Cells) -> None:
     total = cells.labels.sum()
     matrix = cells.matrix(len(matched.legend.codes))
     names = list(matched.mapped.names)
-    by_alphabet = matched.mapped.named and names == sorted(names, key=name_key)
+    by_alphabet = matched.mapped.named and names == sorted(names, key=str.casefold)
     enough = np.trace(matrix) + (_GAIN_BY_ALPHABET if by_alphabet else _GAIN) * total
     if matrix.max(axis=1).sum() <= enough:  # no pairing can do better than each row's best
         return

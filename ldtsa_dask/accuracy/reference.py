@@ -10,10 +10,8 @@ import numpy as np
 
 from ..errors import LdtsaError
 from ..kernels.regions import members, rank
-from ..labels.layers import LayerLike, as_layer
-from ..labels.pixels import Pixels, Pool, Quota
-from ..labels.raster import has_class
-from ..labels.sampling.draw import seed_of
+from ..labels.layers import LayerLike, as_layer, has_class
+from ..labels.pixels import Pixels, Pool, Quota, seed_of
 from ..parallel.gather import each_tile
 from ..scene.arrays import grid_of
 from ..scene.grid import Grid, Window

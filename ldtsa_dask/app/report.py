@@ -122,7 +122,11 @@ def make_report(
 
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,  # folding constants takes longer than the one rendering that it would speed up
     )
     environment.filters["number"] = _number
     environment.filters["share"] = written_share

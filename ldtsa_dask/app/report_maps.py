@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, WebPImagePlugin
 
 from ..accuracy.intervals import distinct_rows
-from ..labels.raster import has_class
+from ..labels.layers import has_class
 from ..parallel.lazy import source_of
 from ..plot import pictures
 from ..plot.digest import Digest
@@ -35,6 +35,8 @@ MOST_REMOTE_BYTES = 8 << 20
 #: The longer side of the picture of the labels, and the radius of a label's dot in it.
 _LABELS_SIDE = 640
 _DOT = 5
+#: Unless its plugin has been imported, Pillow imports all of them to find a format.
+_FORMAT = WebPImagePlugin.WebPImageFile.format
 
 
 @dataclass(frozen=True)
@@ -155,9 +157,9 @@ def _figure(picture: Picture, exact: bool = False) -> Figure:
     file = io.BytesIO()
     image = Image.fromarray(picture.rgba)
     if exact or enlarged:
-        image.save(file, "WEBP", lossless=True, quality=0, method=0)
+        image.save(file, _FORMAT, lossless=True, quality=0, method=0)
     else:
-        image.save(file, "WEBP", quality=82, method=0)
+        image.save(file, _FORMAT, quality=82, method=0)
     return Figure(
         source=f"data:image/webp;base64,{base64.b64encode(file.getvalue()).decode()}",
         ratio=round(picture.frame.ratio, 4),

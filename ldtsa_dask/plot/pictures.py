@@ -12,8 +12,7 @@ import xarray as xr
 
 from ..accuracy.extents import indexed, map_legend, nodata_code
 from ..errors import LdtsaError, listing
-from ..labels.layers import Layer
-from ..labels.raster import has_class
+from ..labels.layers import Layer, has_class
 from ..parallel.lazy import source_of
 from ..scene.arrays import bands_of
 from ..scene.legend import Legend

@@ -125,3 +125,11 @@ def test_a_large_unknown_share_comes_with_its_likely_causes():
         assert cause not in describe_unknown(1, 100)
     assert describe_unknown(1, 10**6).startswith("<0.1%")
     assert describe_unknown(0, 0) == "No pixel is unknown."
+
+
+def test_several_sources_with_names_and_codes_are_pooled():
+    classes = with_legend(FIVE, legend(FIVE_NAMES))
+    named = features(("Sealed", point(0, 0)), ("water", point(0, 28)))
+    mixed = features(("sealed", point(5, 5)), ("3", point(0, 42)))
+    report = assess(classes, [named, mixed])
+    assert (report.n, report.overall_accuracy) == (4, 0.75)

@@ -95,3 +95,13 @@ def test_the_filled_file_gives_adjusted_areas(grid, tmp_path):
 def test_what_cannot_be_drawn_is_refused(classes, options, message):
     with pytest.raises(LdtsaError, match=message):
         reference_sample(classes, **options)
+
+
+@pytest.mark.parametrize("legend", [LEGEND, Legend.of([1, 2, 3]).with_unknown()])
+def test_the_class_column_may_be_filled_with_codes(legend):
+    classes = MAP.assign_attrs(legend_attrs(legend))
+    points = reference_sample(classes, 40)
+    points["class"] = points["mapped_code"].replace(254, 3).astype(str)
+    report = assess(classes, points, probability_sample=True)
+    assert report.adjusted.overall.value == approx(0.96)
+    assert report.legend == legend

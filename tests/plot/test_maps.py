@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import xarray as xr
 from affine import Affine
-from ldtsa_dask.plot.interim import UNKNOWN_ABOVE
 from matplotlib.colors import to_hex
 
 import ldtsa_dask as ld
+from ldtsa_dask.plot.interim import UNKNOWN_ABOVE
 from ldtsa_dask.scene.arrays import grid_of, legend_attrs, on_grid, scene_array
 from ldtsa_dask.scene.bands import Bands
 from ldtsa_dask.scene.grid import Grid
