@@ -5,6 +5,8 @@ import gzip
 import h5py
 import numpy as np
 import rasterio
+import scipy.io
+import xarray as xr
 from affine import Affine
 
 from ldtsa_dask.scene.arrays import bands_of
@@ -72,8 +74,6 @@ def neon(path, values, **options):
 
 def emit(path, values, fill=0):
     """A swath whose lookup table transposes it, inside a border of one empty pixel."""
-    import xarray as xr
-
     count, height, width = values.shape
     cols, rows = (np.pad(n + 1, 1, constant_values=fill).astype("i4") for n in np.indices((width, height)))
     swath = xr.Variable(
@@ -93,3 +93,26 @@ def emit(path, values, fill=0):
     }
     xr.DataTree.from_dict(groups).to_netcdf(path, engine="h5netcdf")
     return path
+
+
+_VALUES = cube()
+_NAMED = xr.DataArray(_VALUES, dims=("band", "y", "x"), name="a")
+#: How to write `cube()` under each name, for every reader.
+WRITERS = {
+    "a.tif": lambda path: geotiff(path, _VALUES, nodata=0, scale=0.5),
+    "bsq.hdr": lambda path: envi(path.with_suffix(""), _VALUES),
+    "bil.img": lambda path: envi(path, _VALUES, "bil", ">"),
+    "bip.img": lambda path: envi(path, _VALUES, "bip"),
+    "gzip.img": lambda path: envi(path, _VALUES, compress=True),
+    "v2.zarr": lambda path: _NAMED.to_zarr(path, zarr_format=2),
+    "v3.zarr": lambda path: _NAMED.to_zarr(
+        path, consolidated=False, encoding={"a": {"chunks": (5, 8, 8), "shards": (5, 16, 16)}}
+    ),
+    "classic.nc": lambda path: _NAMED.to_netcdf(path, engine="scipy"),
+    "timed.nc": lambda path: _NAMED.expand_dims("time").to_netcdf(path, engine="h5netcdf"),
+    "neon.h5": lambda path: neon(path, _VALUES, compression="gzip"),
+    "emit.nc": lambda path: emit(path, _VALUES.astype("f4")),
+    "a.mat": lambda path: scipy.io.savemat(path, {"cube": _VALUES.transpose(1, 2, 0)}),
+    "a.npy": lambda path: np.save(path, _VALUES),
+    "a.npz": lambda path: np.savez(path, _VALUES),
+}

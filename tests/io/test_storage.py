@@ -1,4 +1,4 @@
-"""Every reader on S3, over HTTP and on other fsspec file systems."""
+"""Every reader on S3 and on other fsspec file systems."""
 
 # ruff: noqa: F811  (imported fixtures are named again as arguments)
 
@@ -9,39 +9,21 @@ import zipfile
 import fsspec
 import numpy as np
 import pytest
-import scipy.io
 import xarray as xr
 
 from ldtsa_dask.errors import LdtsaError, ReadError
 from ldtsa_dask.io import storage
 from ldtsa_dask.io.readers.detect import open_source
 from ldtsa_dask.io.scenes import open_scene
-from tests.files import cube, emit, envi, geotiff, neon, shifted
+from tests.files import WRITERS, cube, geotiff, shifted
 from tests.s3 import KEY, SECRET, bucket, s3_environment, upload  # noqa: F401
+from tests.web import waits  # noqa: F401
 
 VALUES = cube()
-NAMED = xr.DataArray(VALUES, dims=("band", "y", "x"), name="a")
-WRITERS = {
-    "a.tif": lambda path: geotiff(path, VALUES, nodata=0, scale=0.5),
-    "bsq.hdr": lambda path: envi(path.with_suffix(""), VALUES),
-    "bil.img": lambda path: envi(path, VALUES, "bil", ">"),
-    "bip.img": lambda path: envi(path, VALUES, "bip"),
-    "gzip.img": lambda path: envi(path, VALUES, compress=True),
-    "v2.zarr": lambda path: NAMED.to_zarr(path, zarr_format=2),
-    "v3.zarr": lambda path: NAMED.to_zarr(
-        path, consolidated=False, encoding={"a": {"chunks": (5, 8, 8), "shards": (5, 16, 16)}}
-    ),
-    "classic.nc": lambda path: NAMED.to_netcdf(path, engine="scipy"),
-    "timed.nc": lambda path: NAMED.expand_dims("time").to_netcdf(path, engine="h5netcdf"),
-    "neon.h5": lambda path: neon(path, VALUES, compression="gzip"),
-    "emit.nc": lambda path: emit(path, VALUES.astype("f4")),
-    "a.mat": lambda path: scipy.io.savemat(path, {"cube": VALUES.transpose(1, 2, 0)}),
-    "a.npy": lambda path: np.save(path, VALUES),
-    "a.npz": lambda path: np.savez(path, VALUES),
-}
 
 
 @pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.slow
 def test_every_reader_on_s3(tmp_path, name, bucket, client):
     WRITERS[name](tmp_path / name)
     url = f"{upload(tmp_path, bucket)}/{name}"
@@ -58,6 +40,7 @@ def test_other_file_systems(tmp_path, name):
     xr.testing.assert_identical(open_scene(f"memory://{tmp_path.name}/{name}"), open_scene(tmp_path / name))
 
 
+@pytest.mark.slow
 def test_a_mosaic_on_s3(tmp_path, bucket):
     for n in range(3):
         geotiff(tmp_path / f"{n}.tif", VALUES + n, shifted(0, 30 * n))
@@ -68,6 +51,7 @@ def test_a_mosaic_on_s3(tmp_path, bucket):
         )
 
 
+@pytest.mark.slow
 def test_a_rewritten_object_is_read_anew(tmp_path, bucket):
     names = set()
     for n in range(2):
@@ -78,11 +62,13 @@ def test_a_rewritten_object_is_read_anew(tmp_path, bucket):
 
 
 @pytest.mark.parametrize("name", ["a.tif", "bip.img", "v3.zarr"])
+@pytest.mark.slow
 def test_a_deleted_object_is_an_error(tmp_path, name, bucket):
     WRITERS[name](tmp_path / name)
     folder = upload(tmp_path, bucket)
     scene = open_scene(f"{folder}/{name}")
     fsspec.filesystem("s3").rm(folder, recursive=True)
+    storage.blocks.forget()
     with pytest.raises(ReadError, match=name):
         scene.compute()
     with pytest.raises(FileNotFoundError, match=name):
@@ -90,13 +76,15 @@ def test_a_deleted_object_is_an_error(tmp_path, name, bucket):
 
 
 @pytest.mark.parametrize("name", ["a.tif", "neon.h5"])
-def test_a_signed_url_is_read_and_never_shown(tmp_path, name, bucket):
+@pytest.mark.slow
+def test_a_signed_url_is_read_and_never_shown(tmp_path, name, bucket, waits):
     WRITERS[name](tmp_path / name)
     fs, url = fsspec.filesystem("s3"), upload(tmp_path / name, bucket)
     scene = open_scene(fs.sign(url, 1000))
     np.testing.assert_array_equal(scene, VALUES)
     assert open_scene(fs.sign(url, 2000)).data.name == scene.data.name
     fs.rm(url)
+    storage.blocks.forget()
     for fail in (scene.compute, lambda: open_scene(fs.sign(url, 1000))):
         with pytest.raises(OSError, match=name) as caught:
             fail()
@@ -112,6 +100,7 @@ def test_tokens_ignore_secrets_and_nothing_else():
     assert token("https://host/a?sig=x", "1") != token("https://host/a?sig=x", "2")
 
 
+@pytest.mark.slow
 def test_relative_paths_reach_workers_as_absolute(tmp_path, client, monkeypatch):
     geotiff(tmp_path / "a.tif", VALUES)
     monkeypatch.chdir(tmp_path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from itertools import product
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...kernels import buffers
-from .container import Key
+from .arrays import Key
 
 Index = tuple[int, ...]
 
@@ -20,9 +21,10 @@ class Assembly:
     def __init__(self, key: Key, chunks: Index, dtype: np.dtype) -> None:
         spans = [range(k.start // c, (k.stop - 1) // c + 1) for k, c in zip(key, chunks, strict=True)]
         whole = tuple(slice(s.start * c, s.stop * c) for s, c in zip(spans, chunks, strict=True))
-        self.chunks, self.indexes = chunks, list(product(*spans))
+        self.chunks = chunks
+        self.indexes = list(product(*spans))
         # Room for whole chunks lets those at the scene's edge be decoded in place too.
-        roomy = len(self.indexes) == 1 or np.prod(shape_of(whole)) <= 1.5 * np.prod(shape_of(key))
+        roomy = len(self.indexes) == 1 or math.prod(shape_of(whole)) <= 1.5 * math.prod(shape_of(key))
         self._held = whole if roomy else key
         self._out = buffers.empty(shape_of(self._held), dtype)
         self.values = self._out[_within(key, self._held)]

@@ -15,7 +15,8 @@ import numpy as np
 from ...scene.axes import Variables
 from ...scene.source import Source
 from .. import storage
-from .container import ChunkedArray, Container, Key, StoredArray, matlab_dims, outline, plain
+from .arrays import ChunkedArray, Key, StoredArray
+from .container import Container, matlab_dims, outline, plain
 from .raw import RawArray
 
 Loader = Callable[[str, str], np.ndarray]
@@ -51,14 +52,16 @@ def _whole(url: str, variables: dict[str, Any], load: Loader) -> Container:
 
 def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     npy = np.lib.format
-    return (npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0)(file)
+    if npy.read_magic(file) == (1, 0):
+        return npy.read_array_header_1_0(file)
+    return npy.read_array_header_2_0(file)
 
 
-def open_npy(url: str, variable: Variables = None, layer: bool = False) -> Source:
+def open_npy(url: str) -> Source:
     """One array, in C or Fortran order."""
     with storage.open_binary(url) as file:
         shape, fortran, dtype = _npy_header(file)
-        array = RawArray(url, file.tell(), shape[::-1] if fortran else shape, dtype)
+        array = RawArray.at(url, file.tell(), shape[::-1] if fortran else shape, dtype)
     if not dtype.hasobject:
         array.check(storage.details(url)["size"])
     address = Transposed(array) if fortran else array
@@ -99,12 +102,11 @@ def open_matlab(url: str, variable: Variables = None, layer: bool = False) -> So
     from scipy.io import whosmat
 
     with storage.open_binary(url) as file:
-        variables = {
-            name: outline(
-                shape, kind if "int" in kind else _MATLAB_TYPES.get(kind, object), matlab_dims(shape)
-            )
-            for name, shape, kind in whosmat(file)
-        }
+        listed = whosmat(file)
+    variables = {}
+    for name, shape, kind in listed:
+        dtype = kind if "int" in kind else _MATLAB_TYPES.get(kind, object)
+        variables[name] = outline(shape, dtype, matlab_dims(shape))
     return _whole(url, variables, _load_matlab).source(variable, layer)
 
 
@@ -143,8 +145,8 @@ def _load_netcdf3(url: str, name: str, key: Any = ...) -> np.ndarray:
         return file.variables[name].data[key].astype(file.variables[name].data.dtype.newbyteorder("="))
 
 
-def open_netcdf3(url: str, variable: Variables = None, layer: bool = False) -> Source:
-    """A scene or layer of a classic netCDF file."""
+def open_netcdf3(url: str, variable: Variables = None, layer: bool = False) -> list[Source]:
+    """A scene or layer of a classic netCDF file, for each of its dates."""
 
     def attrs(item: Any) -> dict[str, Any]:
         return {name: plain(value) for name, value in item._attributes.items()}
@@ -158,4 +160,4 @@ def open_netcdf3(url: str, variable: Variables = None, layer: bool = False) -> S
         container.attrs = attrs(file)
     if storage.is_local(url):
         container.address = lambda name: Netcdf3Array((1,) * variables[name].ndim, url, name)
-    return container.source(variable, layer)
+    return container.dates(variable, layer)

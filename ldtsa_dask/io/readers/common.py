@@ -1,4 +1,4 @@
-"""What readers share: tokens, room for a fill value, and reading scattered pixels."""
+"""What readers share: tokens, telling formats, room for a fill value, and reading scattered pixels."""
 
 from __future__ import annotations
 
@@ -25,12 +25,26 @@ def file_token(urls: Iterable[str], grid: Grid, bands: Bands, *more: object) -> 
 def hash_of(bands: Bands) -> str:
     """A digest that equal bands share."""
     columns = (bands.wavelengths, bands.scale, bands.offset, bands.nodata, bands.good)
-    return storage.token(bands.labels, bands.separate, [c is not None and c.tobytes().hex() for c in columns])
+    values = [None if column is None else column.tobytes().hex() for column in columns]
+    return storage.token(bands.labels, bands.separate, values)
 
 
 def is_store(url: str) -> bool:
     """Whether a folder is a zarr group or array."""
-    return any(storage.exists(f"{url}/{name}") for name in ("zarr.json", ".zgroup", ".zarray"))
+    marks = [f"{url}/{name}" for name in ("zarr.json", ".zgroup", ".zarray")]
+    with storage.remembering():
+        storage.ask_ahead(marks)
+        return any(map(storage.exists, marks))
+
+
+def first_bytes(url: str) -> bytes:
+    """Enough of a file to tell its format."""
+    with storage.open_binary(url) as file:
+        return file.read(520)
+
+
+def is_tiff(url: str) -> bool:
+    return first_bytes(url).startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"))
 
 
 def with_fill(dtype: np.dtype) -> tuple[np.dtype, float]:
@@ -59,7 +73,9 @@ def resampled(source: Source, rows: np.ndarray, cols: np.ndarray) -> tuple[np.nd
     if not inside.any():
         return np.zeros(shape, source.dtype), ~inside
     # Repeating a pixel that is read anyway is cheaper than scattering the others into place.
-    rows, cols = (np.where(inside, at, at.flat[inside.argmax()]).astype(int).ravel() for at in (rows, cols))
+    repeated = inside.argmax()
+    rows = np.where(inside, rows, rows.flat[repeated]).astype(int).ravel()
+    cols = np.where(inside, cols, cols.flat[repeated]).astype(int).ravel()
     pixels = plan.TILE_BYTES // (len(source.bands) * source.dtype.itemsize)
     if (np.ptp(rows) + 1) * (np.ptp(cols) + 1) <= 1.5 * pixels:
         return _pixels(source, rows, cols).reshape(shape), ~inside
@@ -74,10 +90,13 @@ def resampled(source: Source, rows: np.ndarray, cols: np.ndarray) -> tuple[np.nd
 
 def _pixels(source: Source, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
     box = Window(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
-    block, rows, cols = source.read(box), rows - box.top, cols - box.left
+    block = source.read(box)
+    rows = rows - box.top
+    cols = cols - box.left
     if block.strides[0] == block.itemsize:
         return block.transpose(1, 2, 0)[rows, cols].T
-    out, places = buffers.empty((len(block), len(rows)), block.dtype), rows * box.shape[1] + cols
+    out = buffers.empty((len(block), len(rows)), block.dtype)
+    places = rows * box.shape[1] + cols
     for plane, target in zip(block, out, strict=True):
         plane.take(places, out=target, mode="clip")  # the default mode copies through a buffer
     return out

@@ -3,29 +3,45 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 
 from ...errors import LdtsaError, redact
 from ...scene.axes import Variables
 from ...scene.source import Source
 from .. import storage
-from .common import is_store
+from .common import first_bytes, is_store
+from .container import only_date
+from .envi_header import header_beside, header_candidates
+from .refusals import refusal
 
-Reader = Callable[[str, Variables, bool], Source]
-_GDAL_SUFFIXES = (".tif", ".tiff", ".jp2", ".vrt", ".png", ".jpg")
-_VECTOR_SUFFIXES = (".csv", ".shp", ".shx", ".dbf", ".geojson")
+_TIFF_SUFFIXES = (".tif", ".tiff")
+_GDAL_SUFFIXES = (".jp2", ".vrt", ".png", ".jpg")
+_VECTOR_SUFFIXES = (".csv", ".shp", ".shx", ".dbf", ".geojson", ".kml", ".xlsx")
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 
 
 def open_source(url: str, variable: Variables = None, layer: bool = False) -> Source:
-    """One file or store as a source. A `layer` comes with its class names and colours."""
+    """One file or store of one date as a source. A `layer` comes with its class names and colours."""
+    dates = open_dates(url, variable, layer)
+    try:
+        return only_date(dates)
+    except LdtsaError as error:
+        raise LdtsaError(redact(f"{url}: {error}")) from None
 
-    def attempt() -> Source | FileNotFoundError:
-        try:
-            reader = _reader(url)
-        except FileNotFoundError as error:
-            return error
-        return reader(url, variable, layer)
+
+def open_dates(url: str, variable: Variables = None, layer: bool = False) -> list[Source]:
+    """A source for each step along a file's time dimension, in its order, or one if it has none."""
+
+    def attempt() -> list[Source] | FileNotFoundError:
+        with storage.remembering():
+            try:
+                store = _is_zarr(url)
+            except FileNotFoundError as error:  # returned, since it is not worth another attempt
+                return error
+            if store:
+                from .zarr import open_zarr
+
+                return open_zarr(url, variable, layer)
+            return _open_file(url, variable, layer)
 
     try:
         found = storage.retried(url, attempt)
@@ -36,39 +52,49 @@ def open_source(url: str, variable: Variables = None, layer: bool = False) -> So
     return found
 
 
-def _reader(url: str) -> Reader:
-    suffix = os.path.splitext(storage.file_name(url))[1].lower()
-    # A web server shows no folders, so a store is also known by its name.
-    named = suffix == ".zarr" and is_store(url)
-    folder = named or storage.details(url)["type"] == "directory"
-    if named or (folder and is_store(url)):
-        from .zarr import open_zarr
+def _suffix(url: str) -> str:
+    return os.path.splitext(storage.file_name(url))[1].lower()
 
-        return open_zarr
+
+def _is_zarr(url: str) -> bool:
+    """Whether it is a store. Raises FileNotFoundError if nothing is there."""
+    if _suffix(url) in _TIFF_SUFFIXES:
+        # Its header and whatever may lie beside it come in one round trip.
+        sidecars = [storage.beside(url, storage.file_name(url) + end) for end in (".aux.xml", ".msk")]
+        storage.ask_ahead([url, *sidecars, *header_candidates(url)])
+    if _suffix(url) == ".zarr" and is_store(url):
+        return True
+    # A web server shows no folders, and answers for one with an index page, a refusal or nothing.
+    if storage.is_web(url) and not _suffix(url) and is_store(url):
+        return True
+    return storage.details(url)["type"] == "directory" and is_store(url)
+
+
+def _open_file(url: str, variable: Variables, layer: bool) -> list[Source]:
     from . import classic, envi, gdal
 
-    if folder or suffix in _GDAL_SUFFIXES:
-        return envi.open_envi if suffix.startswith(".tif") and envi.describes_tiff(url) else gdal.open_gdal
+    suffix = _suffix(url)
+    if suffix in _GDAL_SUFFIXES or storage.details(url)["type"] == "directory":
+        return [gdal.open_gdal(url, variable, layer)]
     if suffix in _VECTOR_SUFFIXES:
         raise LdtsaError("It is a table or a vector file, which can hold labels; expected a raster.")
     if suffix == ".hdr":
-        return envi.open_envi
-    with storage.open_binary(url) as file:
-        start = file.read(520)
+        return [envi.open_envi(url, variable, layer)]
+    start = first_bytes(url)
     if not start:
-        raise LdtsaError("The file is empty. Copy it again.")
+        raise refusal(start)
     # MATLAB v7.3 is HDF5 after a header of 512 bytes.
     if start.startswith(_HDF5) or start[512:] == _HDF5:
         from .hdf5 import open_hdf5
 
-        return open_hdf5
-    for magic, reader in (
-        (b"\x93NUMPY", classic.open_npy),
-        (b"MATLAB 5.0", classic.open_matlab),
-        ((b"CDF\x01", b"CDF\x02"), classic.open_netcdf3),
-    ):
-        if start.startswith(magic):
-            return reader
+        return open_hdf5(url, variable, layer)
+    if start.startswith((b"CDF\x01", b"CDF\x02")):
+        return classic.open_netcdf3(url, variable, layer)
+    if start.startswith(b"\x93NUMPY"):
+        return [classic.open_npy(url)]
+    if start.startswith(b"MATLAB 5.0"):
+        return [classic.open_matlab(url, variable, layer)]
     if suffix == ".npz":
-        return classic.open_npz
-    return envi.open_envi if envi.header_beside(url) else gdal.open_gdal
+        return [classic.open_npz(url, variable, layer)]
+    reader = envi.open_envi if header_beside(url) else gdal.open_gdal
+    return [reader(url, variable, layer)]

@@ -1,44 +1,44 @@
-"""HDF5 and netCDF 4: CF cubes, NEON reflectance, EMIT swaths and MATLAB v7.3."""
+"""HDF5 and netCDF 4: CF cubes and MATLAB v7.3. What a sensor's own layout means is left to `products`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import h5py
 import numpy as np
 import xarray as xr
-from rasterio.crs import CRS
 
-from ...errors import LdtsaError
 from ...kernels import buffers
-from ...scene.axes import Variables, choose
+from ...scene.axes import Variables
 from ...scene.source import Source
 from .. import storage
+from ..products.hdf5 import open_hdf5_product
+from .arrays import ChunkedArray, Key, StoredArray
 from .assembly import shape_of
-from .container import ChunkedArray, Container, Key, StoredArray, matlab_dims, outline, plain
-from .emit import on_map_grid
-from .envi import grid_from
-from .hdf5_chunks import is_deflated, read_deflated
+from .container import Container, matlab_dims, outline, plain
+from .hdf5_chunks import is_deflated, read_deflated, stored_spans
 from .raw import RawArray
 
 _BOOKKEEPING = ("CLASS", "NAME", "DIMENSION_LIST", "REFERENCE_LIST", "_Netcdf4", "_NCProperties", "MATLAB_")
-_NEON_CUBE = "Reflectance/Reflectance_Data"
 
 
 @dataclass(frozen=True)
 class Hdf5Array(ChunkedArray):
     """A dataset that only the HDF5 library can find its way through."""
 
-    url: str
+    file: str | storage.Pinned
     name: str
     dtype: np.dtype
 
     def read(self, key: Key) -> np.ndarray:
-        with _opened(self.url) as file:
+        with _opened(self.file) as file:
             dataset = file[self.name]
+            if isinstance(self.file, storage.Pinned) and dataset.chunks:
+                # The library would ask for one chunk after another, and hold its lock while it waits.
+                storage.PagedFile(self.file).load(stored_spans(dataset, key))
             if is_deflated(dataset):
                 return read_deflated(dataset, key)
             out = buffers.empty(shape_of(key), self.dtype)
@@ -46,28 +46,32 @@ class Hdf5Array(ChunkedArray):
             return out
 
 
+def _pinned(url: str) -> str | storage.Pinned:
+    return storage.pin(url) if storage.is_remote(url) else url
+
+
 @contextmanager
-def _opened(url: str) -> Iterator[h5py.File]:
-    if storage.is_local(url):
+def _opened(source: str | storage.Pinned) -> Iterator[h5py.File]:
+    if isinstance(source, str) and storage.is_local(source):
         # Cluster file systems often cannot lock, and nothing here writes.
-        with h5py.File(url, "r", locking="best-effort") as file:
+        with h5py.File(source, "r", locking="best-effort") as file:
             yield file
-    else:
-        with storage.open_binary(url) as stream, h5py.File(stream, "r") as file:
-            yield file
+        return
+    stream = (
+        storage.open_binary(source) if isinstance(source, str) else storage.PagedFile(source, ahead=False)
+    )
+    with stream, h5py.File(stream, "r") as file:
+        yield file
 
 
-def open_hdf5(url: str, variable: Variables = None, layer: bool = False) -> Source:
-    """A scene or layer of any HDF5 file."""
-    with _opened(url) as file:
+def open_hdf5(url: str, variable: Variables = None, layer: bool = False) -> list[Source]:
+    """A scene or layer of any HDF5 file, for each of its dates."""
+    with _opened(_pinned(url)) as file:
         datasets: dict[str, h5py.Dataset] = {}
 
         def note(name: str, item: Any) -> None:
-            # netCDF stores a dimension without coordinates as a dataset, and MATLAB its cells under #refs#.
-            if isinstance(item, h5py.Dataset) and item.shape is not None and not name.startswith("#"):
-                stated = plain(item.attrs.get("NAME", "")), plain(item.attrs.get("MATLAB_class"))
-                if "not a netCDF variable" not in str(stated[0]) and stated[1] != "char":
-                    datasets[name] = item
+            if _is_variable(name, item):
+                datasets[name] = item
 
         def load(name: str) -> np.ndarray:
             return np.asarray(datasets[name][()])
@@ -75,12 +79,17 @@ def open_hdf5(url: str, variable: Variables = None, layer: bool = False) -> Sour
         file.visititems(note)
         variables = {name: _outline(dataset) for name, dataset in datasets.items()}
         container = Container(url, variables, load, lambda name: _address(url, datasets[name]), _attrs(file))
-        if "location/glt_x" in variables and "geotransform" in container.attrs:
-            return on_map_grid(container, variable, layer)
-        cubes = {name: found for name, found in variables.items() if name.endswith(_NEON_CUBE)}
-        if cubes and not layer and (variable is None or any(name.endswith(str(variable)) for name in cubes)):
-            return _neon(container, choose(cubes, variable)[0])
-        return container.source(variable, layer)
+        product = open_hdf5_product(file, container, variable, layer)
+        return container.dates(variable, layer) if product is None else [product]
+
+
+def _is_variable(name: str, item: Any) -> bool:
+    if not isinstance(item, h5py.Dataset) or item.shape is None:
+        return False
+    # netCDF stores a dimension without coordinates as a dataset, and MATLAB its cells under #refs#.
+    if name.startswith("#") or "not a netCDF variable" in str(plain(item.attrs.get("NAME", ""))):
+        return False
+    return plain(item.attrs.get("MATLAB_class")) != "char"
 
 
 def _outline(dataset: h5py.Dataset) -> xr.Variable:
@@ -96,30 +105,10 @@ def _outline(dataset: h5py.Dataset) -> xr.Variable:
 def _address(url: str, dataset: h5py.Dataset) -> StoredArray:
     offset = dataset.id.get_offset()
     if offset is not None and dataset.dtype.kind != "b":
-        return RawArray(url, offset, dataset.shape, dataset.dtype)
+        return RawArray.at(url, offset, dataset.shape, dataset.dtype)
     chunks = dataset.chunks or (1,) * dataset.ndim
-    return Hdf5Array(chunks, url, dataset.name, dataset.dtype.newbyteorder("="))
+    return Hdf5Array(chunks, _pinned(url), dataset.name, dataset.dtype.newbyteorder("="))
 
 
 def _attrs(item: h5py.HLObject) -> dict[str, Any]:
     return {name: plain(item.attrs[name]) for name in item.attrs if not name.startswith(_BOOKKEEPING)}
-
-
-def _neon(container: Container, name: str) -> Source:
-    """NEON keeps its grid in text datasets, and its scale is a divisor."""
-    cube, metadata = container.variables[name], name.replace(_NEON_CUBE, "Reflectance/Metadata/")
-
-    def stated(path: str) -> Any:
-        if metadata + path not in container.variables:
-            raise LdtsaError(f"It has NEON's layout but lacks {metadata + path}.")
-        return plain(container.load(metadata + path))
-
-    attrs = {
-        "_FillValue": cube.attrs.get("Data_Ignore_Value"),
-        "reflectance_scale_factor": cube.attrs.get("Scale_Factor"),
-        "wavelength": stated("Spectral_Data/Wavelength"),
-    }
-    named = replace(container, variables={name: outline(cube.shape, cube.dtype, ("y", "x", "band"), attrs)})
-    source = named.part(name)
-    grid = grid_from({"map info": stated("Coordinate_System/Map_Info")}, *source.grid.shape)
-    return replace(source, grid=replace(grid, crs=CRS.from_epsg(int(stated("Coordinate_System/EPSG Code")))))

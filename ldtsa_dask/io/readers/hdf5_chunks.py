@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
+from itertools import product
 
 import deflate
 import h5py
@@ -14,8 +15,8 @@ import numcodecs
 import numpy as np
 
 from ...kernels import buffers
+from .arrays import Key
 from .assembly import Assembly
-from .container import Key
 
 #: Smaller chunks cost more in Python than their decoding saves.
 _SMALLEST = 32 << 10
@@ -34,8 +35,10 @@ def is_deflated(dataset: h5py.Dataset) -> bool:
 
 def read_deflated(dataset: h5py.Dataset, key: Key) -> np.ndarray:
     """A window of a dataset that `is_deflated`."""
-    chunks, dtype = dataset.chunks, dataset.dtype
-    window, size = Assembly(key, chunks, dtype), math.prod(chunks) * dtype.itemsize
+    chunks = dataset.chunks
+    dtype = dataset.dtype
+    window = Assembly(key, chunks, dtype)
+    size = math.prod(chunks) * dtype.itemsize
     # Noise grows a little under deflate.
     room = buffers.empty((size + size // 64,), np.uint8)
     shuffle = numcodecs.Shuffle(dtype.itemsize) if dataset.shuffle else None
@@ -49,6 +52,15 @@ def read_deflated(dataset: h5py.Dataset, key: Key) -> np.ndarray:
         else:
             window.put(index, np.frombuffer(data, dtype).reshape(chunks))
     return window.values
+
+
+def stored_spans(dataset: h5py.Dataset, key: Key) -> list[tuple[int, int]]:
+    """Where in the file the chunks of a window lie."""
+    corners = [
+        range(k.start - k.start % side, k.stop, side) for k, side in zip(key, dataset.chunks, strict=True)
+    ]
+    places = (dataset.id.get_chunk_info_by_coord(corner) for corner in product(*corners))
+    return [(place.byte_offset, place.byte_offset + place.size) for place in places if place.size]
 
 
 def _by_library(dataset: h5py.Dataset, corner: tuple[int, ...], out: np.ndarray) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import math
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from ...errors import LdtsaError
 from ...kernels import buffers
 from ...parallel import plan
 from .. import storage
-from .container import Key
+from .arrays import Key
 
 #: A mapping holds a file descriptor, so only large windows stay mapped.
 _SMALLEST_VIEW = 4 << 20
@@ -29,6 +30,15 @@ class RawArray:
     shape: tuple[int, ...]
     dtype: np.dtype
     gzipped: bool = False
+    #: The version of a remote file.
+    pinned: storage.Pinned | None = None
+
+    @classmethod
+    def at(
+        cls, url: str, offset: int, shape: tuple[int, ...], dtype: np.dtype, gzipped: bool = False
+    ) -> RawArray:
+        """The array in a file as that is now."""
+        return cls(url, offset, shape, dtype, gzipped, storage.pin(url) if storage.is_remote(url) else None)
 
     @property
     def end(self) -> int:
@@ -39,7 +49,8 @@ class RawArray:
         sizes = dict(zip(roles, self.shape, strict=True))
         # A gzip stream is decoded from its start for every read, so it is read as few times as may be.
         rows = max(1, sizes["y"] * plan.BLOCK_BYTES // 2 // self.end) if self.gzipped else 1
-        return tuple(rows if role == "y" else size for role, size in zip(roles, self.shape, strict=True))
+        unit = sizes | {"y": rows, "time": sizes.get("time", 1) if self.gzipped else 1}
+        return tuple(unit[role] for role in roles)
 
     def check(self, size: int) -> None:
         """Refuse a file that is too short."""
@@ -86,34 +97,37 @@ class RawArray:
         line = math.prod(tail) * self.dtype.itemsize
         count = outer.stop - outer.start
         if 2 * (inner.stop - inner.start) >= length:
-            starts, size, held = [outer.start * length * line], count * length * line, inner
+            starts = [outer.start * length * line]
+            size = count * length * line
+            held = inner
         else:
             starts = [(n * length + inner.start) * line for n in range(outer.start, outer.stop)]
-            size, held = (inner.stop - inner.start) * line, slice(None)
+            size = (inner.stop - inner.start) * line
+            held = slice(None)
         out = buffers.empty((len(starts), size), np.uint8)
         self._fill(out, [self.offset + start for start in starts])
         values = out.view(self.dtype).reshape(count, -1, *tail)[(slice(None), held, *rest)]
         return values[(np.newaxis,) * lead]
 
     def _fill(self, out: np.ndarray, starts: list[int]) -> None:
-        size = out.shape[1]
-        if self.gzipped:
-            with storage.open_binary(self.url) as file, gzip.open(file) as stream:
-                for row, start in zip(out, starts, strict=True):
-                    stream.seek(start)
-                    for first in range(0, size, _PIECE):
-                        _take(row[first : first + _PIECE], stream.read(min(_PIECE, size - first)))
-                stream.read(1)  # At the stream's end, this verifies its checksum.
+        """Fill each row of `out` with the bytes from its start."""
+        step = storage.LONGEST_REQUEST
+        pieces = [row[first : first + step] for row in out for first in range(0, len(row), step)]
+        offsets = [start + first for start in starts for first in range(0, out.shape[1], step)]
+        spans = [(offset, offset + len(piece)) for offset, piece in zip(offsets, pieces, strict=True)]
+        for piece, data in zip(pieces, self._bytes(spans), strict=True):
+            if len(data) != len(piece):
+                raise OSError(f"it is truncated: a read of {len(piece)} bytes gave {len(data)}")
+            piece[:] = np.frombuffer(data, np.uint8)
+
+    def _bytes(self, spans: list[tuple[int, int]]) -> Iterator[bytes]:
+        if self.pinned and not self.gzipped:
+            yield from (future.result() for future in storage.request_spans(self.pinned, spans))
             return
-        fs, path = storage.locate(self.url)
-        parts = fs.cat_ranges([path] * len(starts), starts, [start + size for start in starts])
-        for row, part in zip(out, parts, strict=True):
-            if isinstance(part, Exception):
-                raise part
-            _take(row, part)
-
-
-def _take(row: np.ndarray, data: bytes) -> None:
-    if len(data) != len(row):
-        raise OSError(f"it is truncated: a read of {len(row)} bytes gave {len(data)}")
-    row[:] = np.frombuffer(data, np.uint8)
+        with storage.open_binary(self.pinned or self.url) as file:
+            stream = gzip.GzipFile(fileobj=file) if self.gzipped else file
+            for start, stop in spans:
+                stream.seek(start)
+                yield stream.read(stop - start)
+            if self.gzipped:
+                stream.read(1)  # At the stream's end, this verifies its checksum.

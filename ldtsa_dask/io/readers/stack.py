@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...kernels import buffers
+from ...scene.concurrency import map_reads
 from ...scene.conform import stacked_bands
 from ...scene.grid import Window
 from ...scene.source import Source
@@ -23,13 +24,20 @@ class Stack(Source):
     def read(self, window: Window, bands: slice = slice(None)) -> np.ndarray:
         parts = self.parts[bands]
         out = buffers.empty((len(parts), *window.shape), self.dtype)
-        for plane, part in zip(out, parts, strict=True):
-            plane[:] = part.read(window)[0]
+
+        def read_band(position: int) -> None:
+            out[position] = parts[position].read(window)[0]
+
+        map_reads(read_band, range(len(parts)), self.remote)
         return out
+
+    def covers(self, window: Window) -> bool:
+        return any(part.covers(window) for part in self.parts)
 
 
 def stack(parts: Sequence[Source], names: Sequence[str]) -> Stack:
     """Single-band sources on one grid as the bands of a scene, in a dtype that holds them all."""
+    times = [part.time for part in parts if part.time is not None]
     return Stack(
         grid=parts[0].grid,
         bands=stacked_bands([part.bands for part in parts], names),
@@ -38,5 +46,6 @@ def stack(parts: Sequence[Source], names: Sequence[str]) -> Stack:
         band_block=1,
         urls=tuple(dict.fromkeys(url for part in parts for url in part.urls)),
         token=storage.token([part.token for part in parts], names),
+        time=min(times, default=None),
         parts=parts,
     )

@@ -1,28 +1,40 @@
-"""Zarr v2 and v3: groups with CF or xarray metadata, and bare arrays."""
+"""Zarr v2 and v3: groups with CF, GeoZarr or xarray metadata, and bare arrays."""
 
 from __future__ import annotations
 
 import base64
-import os
+import math
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 import xarray as xr
 import zarr
 
-from ...errors import LdtsaError
+from ...errors import LdtsaError, redact
 from ...scene.axes import Variables
+from ...scene.georeference import CRS_ATTRS, inherited
 from ...scene.source import Source
 from ...scene.spectral import fills_of
 from .. import storage
+from .arrays import ChunkedArray, Key, StoredArray
 from .common import is_store
-from .container import ChunkedArray, Container, Key, StoredArray, outline
+from .container import Container, Contents, outline
 from .zarr_chunks import direct
+from .zarr_store import METADATA_FILES, request_chunk, store_at
 
-#: How many of a store's chunks are looked at to tell that it was rewritten.
-_LOCAL_PROBES, _REMOTE_PROBES = 256, 6
+#: An array's chunks are all listed, up to this many on disk and in a bucket. About a second's work each.
+_MOST_LISTED_ON_DISK = 100_000
+_MOST_LISTED_REMOTELY = 10_000
+#: Where they are not, this many are looked at to tell that it was rewritten.
+_LOCAL_PROBES = 256
+_REMOTE_PROBES = 6
+#: The table of which chunks exist is sent to every worker.
+_LARGEST_TABLE = 1 << 24
+_MOST_COORDINATE_CHUNKS = 64
 
 
 @dataclass(frozen=True)
@@ -31,61 +43,103 @@ class ZarrArray(ChunkedArray):
 
     url: str
     version: Any
+    opening: str
 
     def read(self, key: Key) -> np.ndarray:
-        return np.asarray(zarr.open_array(self.url, mode="r", zarr_format=self.version)[key])
+        store = store_at(self.url, self.opening)
+        return np.asarray(zarr.open_array(store, mode="r", zarr_format=self.version)[key])
 
 
-def open_zarr(url: str, variable: Variables = None, layer: bool = False) -> Source:
-    """A scene or layer of a store, or of one array within it."""
-    inner = _open(url)
-    if isinstance(inner, zarr.Array) and is_store(parent := url.rpartition("/")[0]):
-        url, variable, inner = parent, storage.file_name(url), _open(parent)  # where its coordinates are
-    if inner.attrs.get("ldtsa_status") == "incomplete":
+def open_zarr(url: str, variable: Variables = None, layer: bool = False) -> list[Source]:
+    """A scene or layer of a store, or of one array within it, for each of its dates."""
+    opening = uuid.uuid4().hex
+    root = _open(url, opening)
+    parent = url.rpartition("/")[0]
+    if isinstance(root, zarr.Array) and is_store(parent):  # that is where its coordinates are
+        variable = storage.file_name(url)
+        url = parent
+        root = _open(parent, opening)
+    if root.attrs.get("ldtsa_status") == "incomplete":
         raise LdtsaError("It is an unfinished output. Repeat the command that wrote it to finish it.")
-    if isinstance(inner, zarr.Array):
-        arrays, variable = {"": inner}, ""
-    else:
-        members = inner.members(max_depth=None)
-        arrays = {name: member for name, member in members if isinstance(member, zarr.Array)}
+    if isinstance(root, zarr.Array):
+        variable = ""
+    nodes = {"": root} if isinstance(root, zarr.Array) else {"": root, **dict(root.members(max_depth=None))}
+    arrays = {name: node for name, node in nodes.items() if isinstance(node, zarr.Array)}
+    if not arrays and storage.is_web(url):
+        raise LdtsaError(
+            "Its arrays cannot be found, since a web server lists no folders. Add the array's name to the "
+            "URL, or have the store's metadata consolidated with zarr.consolidate_metadata."
+        )
 
     def location(name: str) -> str:
         return f"{url}/{name}".rstrip("/")
 
     def address(name: str) -> StoredArray:
         array = arrays[name]
-        fast = (
-            direct(location(name), array.metadata.to_dict(), array.dtype) if storage.is_local(url) else None
-        )
-        return fast or ZarrArray(array.chunks, location(name), array.metadata.zarr_format)
+        fast = None
+        if storage.is_local(url) or storage.is_remote(url):
+            fast = direct(location(name), array.metadata.to_dict(), array.dtype, opening)
+        return fast or ZarrArray(array.chunks, location(name), array.metadata.zarr_format, opening)
 
-    return Container(
+    if storage.is_remote(url):
+        for name, array in arrays.items():
+            _request_if_coordinate(location(name), array, opening)
+    container = Container(
         url,
-        {name: _outline(array) for name, array in arrays.items()},
-        lambda name: np.asarray(arrays[name][...]),
+        {name: _outline(array, _inherited(nodes, name)) for name, array in arrays.items()},
+        cache(lambda name: np.asarray(arrays[name][...])),
         address,
-        dict(inner.attrs),
-        lambda name: _version(location(name), arrays[name]),
-    ).source(variable, layer)
+        {name: value for name, value in root.attrs.items() if not name.startswith(("spatial:", "proj:"))},
+        lambda name: _contents(location(name), arrays[name]),
+    )
+    return container.dates(variable, layer)
 
 
-def _open(url: str) -> zarr.Array | zarr.Group:
+def _open(url: str, opening: str) -> zarr.Array | zarr.Group:
+    storage.ask_ahead(f"{url}/{name}" for name in METADATA_FILES)
+    store = store_at(url, opening)
     try:
-        return zarr.open_array(url, mode="r")
+        return zarr.open_array(store, mode="r")
     except (zarr.errors.NodeNotFoundError, zarr.errors.NodeTypeValidationError):
         # Consolidated metadata may be stale, but a web server cannot list a group.
-        return zarr.open_group(url, mode="r", use_consolidated=None if url.startswith("http") else False)
+        return zarr.open_group(store, mode="r", use_consolidated=None if storage.is_web(url) else False)
 
 
-def _outline(array: zarr.Array) -> xr.Variable:
-    attrs: dict[str, Any] = dict(array.attrs)
+def _request_if_coordinate(url: str, array: zarr.Array, opening: str) -> None:
+    """Coordinates are loaded one after another, so they are all requested first."""
+    if array.ndim == 1 and not array.shards and array.nchunks <= _MOST_COORDINATE_CHUNKS:
+        for n in range(array.nchunks):
+            request_chunk(f"{url}/{array.metadata.encode_chunk_key((n,))}", opening)
+
+
+def _inherited(nodes: dict[str, Any], name: str) -> dict[str, Any]:
+    """An array's attributes, with its group's place and the CRS of any group above."""
+    attrs = dict(nodes[name].attrs)
+    group = name
+    own_group = True
+    while group:
+        group = group.rpartition("/")[0]
+        stated = dict(nodes[group].attrs)
+        # A pyramid's group states the place of each of its levels.
+        pyramid = stated.get("multiscales")
+        for level in pyramid.get("layout", ()) if isinstance(pyramid, dict) else ():
+            if f"{name}/".startswith(f"{group}/{level.get('asset')}/".lstrip("/")):
+                attrs = inherited(level, attrs)
+        if not own_group:
+            stated = {key: stated[key] for key in (*CRS_ATTRS, "spatial:registration") if key in stated}
+        attrs = inherited(stated, attrs)
+        own_group = False
+    return attrs
+
+
+def _outline(array: zarr.Array, attrs: dict[str, Any]) -> xr.Variable:
     dims = attrs.pop("_ARRAY_DIMENSIONS", None) or getattr(array.metadata, "dimension_names", None)
     if array.dtype.kind not in "biufc":
         return outline(array.shape, object, dims, attrs)
     if isinstance(text := attrs.get("_FillValue"), str) and len(text) == 12 and text.endswith("="):
         attrs["_FillValue"] = np.frombuffer(base64.b64decode(text), "<f8")[0]  # as xarray writes floats
     if isinstance(crs := attrs.pop("_CRS", None), dict):  # as GDAL writes it
-        attrs["crs"] = crs.get("wkt")
+        attrs["crs"] = crs.get("wkt") or crs.get("projjson") or crs.get("url")
     # In v2 the store's fill is the declared one. In v3 there always is one, and 0 says nothing.
     fill = array.metadata.fill_value
     if array.dtype.kind in "iuf" and not fills_of(attrs) and (fill or array.metadata.zarr_format == 2):
@@ -93,16 +147,44 @@ def _outline(array: zarr.Array) -> xr.Variable:
     return outline(array.shape, array.dtype, dims, attrs)
 
 
-def _version(url: str, array: zarr.Array) -> list[object]:
-    """The metadata's signature and those of some chunks, evenly spread, and locally of their folders."""
-    counts = [-(-size // step) for size, step in zip(array.shape, array.shards or array.chunks, strict=True)]
-    total, local = int(np.prod(counts)), storage.is_local(url)
-    places = np.linspace(0, total - 1, min(total, _LOCAL_PROBES if local else _REMOTE_PROBES)).astype(int)
-    keys = {array.metadata.encode_chunk_key(tuple(map(int, np.unravel_index(n, counts)))) for n in places}
-    if local:
-        keys |= {os.path.dirname(key) for key in keys}
-    found: list[object] = [array.shape, str(array.dtype)]
-    for key in sorted({*keys, "zarr.json" if array.metadata.zarr_format == 3 else ".zarray"}):
+def _contents(url: str, array: zarr.Array) -> Contents:
+    """Which files an array has, and a version that changes with any of them."""
+    unit = array.shards or array.chunks
+    counts = tuple(-(-size // step) for size, step in zip(array.shape, unit, strict=True))
+    described = (array.shape, str(array.dtype))
+    most = _MOST_LISTED_ON_DISK if storage.is_local(url) else _MOST_LISTED_REMOTELY
+    files = storage.list_files(url, most)
+    if files is None:
+        return Contents((described, _probes(url, array, counts)))
+    if not files:
+        raise FileNotFoundError(redact(url))
+    version = (described, storage.token(sorted(files.items())))
+    if math.prod(counts) > _LARGEST_TABLE:
+        return Contents(version)
+    present = np.zeros(counts, bool)
+    for key in files:
+        parts = key.replace(".", "/").removeprefix("c/").split("/")
+        if len(parts) == array.ndim and all(map(str.isdecimal, parts)):
+            index = tuple(map(int, parts))
+            with suppress(IndexError):  # a chunk from before the array was made smaller
+                present[index] |= array.metadata.encode_chunk_key(index) == key
+    fill = array.metadata.fill_value
+    return Contents(version, present, unit, 0.0 if fill is None else float(np.real(fill)))
+
+
+def _probes(url: str, array: zarr.Array, counts: tuple[int, ...]) -> list[tuple[str, str]]:
+    """The signatures of the metadata and of some chunks, evenly spread."""
+    total = math.prod(counts)
+    wanted = _LOCAL_PROBES if storage.is_local(url) else _REMOTE_PROBES
+    places = np.linspace(0, total - 1, min(total, wanted)).astype(int)
+    indexes = np.column_stack(np.unravel_index(places, counts)).tolist()
+    keys = {array.metadata.encode_chunk_key(tuple(index)) for index in indexes}
+    if storage.is_local(url):
+        keys |= {key.rpartition("/")[0] for key in keys}  # a folder's time changes as its chunks are replaced
+    keys.add("zarr.json" if array.metadata.zarr_format == 3 else ".zarray")
+    storage.ask_ahead(f"{url}/{key}" for key in keys)
+    found = []
+    for key in sorted(keys):
         with suppress(FileNotFoundError):
             found.append((key, storage.signature(f"{url}/{key}")))
     return found

@@ -131,7 +131,7 @@ def test_npz_wavelengths_tell_the_band_axis(tmp_path):
     ],
 )
 def test_a_truncated_file_is_an_error(tmp_path, name, save, monkeypatch):
-    monkeypatch.setattr("ldtsa_dask.io.storage.RETRY_WAITS", ())
+    monkeypatch.setattr("ldtsa_dask.io.storage.retries.RETRY_WAITS", ())
     path = tmp_path / name
     save(path, VALUES)
     path.write_bytes(path.read_bytes()[:-2000])

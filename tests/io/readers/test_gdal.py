@@ -35,7 +35,7 @@ def test_every_layout_gives_the_stored_values(tmp_path, options, no_compute):
 
 @pytest.mark.parametrize("options", LAYOUTS)
 def test_a_truncated_file_is_an_error(tmp_path, options, monkeypatch):
-    monkeypatch.setattr("ldtsa_dask.io.storage.RETRY_WAITS", ())
+    monkeypatch.setattr("ldtsa_dask.io.storage.retries.RETRY_WAITS", ())
     path = geotiff(tmp_path / "a.tif", VALUES, **options)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     for chunks in (None, 7):

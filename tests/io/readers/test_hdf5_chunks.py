@@ -71,6 +71,6 @@ def test_a_corrupt_chunk_is_an_error(tmp_path, damage, monkeypatch):
         dataset.flush()
         dataset.id.write_direct_chunk((64, 64, 0), damage(dataset.id.read_direct_chunk((64, 64, 0))[1]))
 
-    monkeypatch.setattr("ldtsa_dask.io.storage.RETRY_WAITS", ())
+    monkeypatch.setattr("ldtsa_dask.io.storage.retries.RETRY_WAITS", ())
     with pytest.raises(ReadError, match=r"a\.h5.*filter"):
         open_scene(saved(tmp_path / "a.h5", spoil)).compute()

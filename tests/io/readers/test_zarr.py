@@ -73,7 +73,7 @@ def test_band_last_chunks_are_not_copied_to_reorder_them(tmp_path):
     "damage", [lambda data: data[: len(data) // 2], lambda data: b"", lambda data: b"junk" * 9]
 )
 def test_a_corrupt_chunk_is_an_error(tmp_path, options, damage, monkeypatch):
-    monkeypatch.setattr("ldtsa_dask.io.storage.RETRY_WAITS", ())
+    monkeypatch.setattr("ldtsa_dask.io.storage.retries.RETRY_WAITS", ())
     chunk = first_chunk(store(tmp_path / "a.zarr", **options))
     chunk.write_bytes(damage(chunk.read_bytes()))
     with pytest.raises(ReadError, match=r"a\.zarr"):
