@@ -8,6 +8,8 @@ from ..scene.grid import Tiling
 TILE_BYTES = 128 << 20
 #: With few bands the results outweigh the source, so pixels are limited too.
 TILE_PIXELS = 1 << 20
+#: With context, many layers of features are held for each pixel.
+HALO_TILE_PIXELS = 1 << 18
 #: A stored block larger than this over all bands is cut into tiles by Dask, not taken as one.
 BLOCK_BYTES = 512 << 20
 BLOCK_PIXELS = 8 * TILE_PIXELS

@@ -135,13 +135,20 @@ class Stored(TiledArray):
         return Stored(self.source, size)
 
     def for_halo(self, halo: int) -> TiledArray:
-        height, width = self.tiling.size
-        if self.given_size or self.large_blocks or height >= min(2 * halo, width, self.tiling.shape[0]):
+        if not halo or self.given_size or self.large_blocks:
             return self
-        # Thin strips would be mostly halo, so their pixels go into taller tiles.
-        rows = math.ceil(4 * halo / self.source.block[0]) * self.source.block[0]
-        pixels = plan.tile_pixels(_read_bytes(self.source, 1) // 2)
-        return Stored(self.source, (rows, _width_for(rows, pixels)))
+        shape = self.tiling.shape
+        block = self.source.block
+        in_strips = block[1] >= shape[1]
+        # More of a strip is halo than of a square, so strips are allowed more pixels.
+        most = 2 * plan.HALO_TILE_PIXELS if in_strips else plan.HALO_TILE_PIXELS
+        pixels = min(most, plan.tile_pixels(_read_bytes(self.source, 1) // 2))
+        height, width = plan.tiling_for(shape, block, pixels).size
+        too_thin = height < min(4 * halo, shape[0])
+        if in_strips and (too_thin or height * width > 2 * pixels):
+            height = min(math.ceil(8 * halo / block[0]) * block[0], shape[0])
+            width = _width_for(height, pixels)
+        return Stored(self.source, (height, width))
 
     def selected(self, bands: np.ndarray | None, window: Window) -> TiledArray:
         crop = Stored(cropped(self.source, window), self.given_size)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Generator, Mapping
+from contextlib import closing
 from functools import partial
 from itertools import repeat
 
@@ -22,14 +22,12 @@ from .blocks import BlockLimits, blocks_of, longest_line
 from .channel import Channel, Progress
 from .chunking import in_order
 from .graph import Graph, Node, Shared, active_client, call
-from .memory import IDLE_WORKER_BYTES, Plan
+from .memory import Plan
 from .progress import tracked
-from .scheduling import on_threads, require_on_workers, stream, thread_count
+from .scheduling import on_threads, stream, thread_count
 from .stored import Stored
 from .tile_tasks import ModelOutputs, Sink, TileTasks, Totals
 from .tiles import TiledArray
-
-__all__ = ["IDLE_WORKER_BYTES", "Plan", "TileWork", "require_on_workers"]
 
 #: A run stops early once this many tiles have complained and none was healthy.
 _PATIENCE = 64
@@ -41,6 +39,9 @@ _REMOTE_BLOCK_TILES = 4
 #: Up to this many tiles a thread, and threads, the scheduler can keep up with passing halos between tiles.
 _EXCHANGE_TILES = 64
 _EXCHANGE_THREADS = 32
+
+#: How many more tiles are finished, and totals to add.
+_Outcomes = Generator[tuple[int, Totals], None, None]
 
 
 class TileWork:
@@ -157,14 +158,14 @@ class TileWork:
             return True
         return not on_threads() and (threads > _EXCHANGE_THREADS or len(todo) > _EXCHANGE_TILES * threads)
 
-    def _by_tiles(self, sink: Sink, todo: list[Tile]) -> Iterator[tuple[int, Totals]]:
+    def _by_tiles(self, sink: Sink, todo: list[Tile]) -> _Outcomes:
         build = self._tasks.builder(sink, set(todo))
         reach = max(array.reach for array in self.rasters.values())
         with closing(stream("write", todo, build, reach)) as results:
             for _, outcome in results:
                 yield 1, outcome
 
-    def _by_blocks(self, sink: Sink, todo: list[Tile]) -> Iterator[tuple[int, Totals]]:
+    def _by_blocks(self, sink: Sink, todo: list[Tile]) -> _Outcomes:
         channel = Channel()
         shared = Shared("write", partial(self._tasks.write_block, sink, channel))
 
@@ -199,20 +200,6 @@ class TileWork:
             margin=self._tasks.halo,
         )
 
-    def run(self, sink, done=(), sound=False):  # type: ignore[no-untyped-def]
-        class Old:
-            @contextmanager
-            def open(self):  # type: ignore[no-untyped-def]
-                yield self
-
-            def put(self, tile, blocks):  # type: ignore[no-untyped-def]
-                sink.put(tile, blocks)
-
-            def mark(self, tile, counts):  # type: ignore[no-untyped-def]
-                sink.mark(tile, "healthy" in counts)
-
-        return self.write(Old(), {tile: {"healthy": int(sound)} for tile in done}).complaints
-
 
 def _waiting_bytes(size: tuple[int, int], pixel_bytes: int, scratch: int, halo: int) -> int:
     """A tile's results, and the two halos' width of features that are cut from its last rows."""
@@ -221,9 +208,9 @@ def _waiting_bytes(size: tuple[int, int], pixel_bytes: int, scratch: int, halo: 
     return math.prod(size) * pixel_bytes + features
 
 
-def _until_refused(outcomes: Iterator[tuple[int, Totals]], totals: Totals) -> Iterator[None]:
+def _until_refused(outcomes: _Outcomes, totals: Totals) -> Generator[None, None, None]:
     """A step for each finished tile. Adds outcomes to `totals`, and stops if the scene cannot be mapped."""
-    with closing(outcomes):  # type: ignore[type-var]
+    with closing(outcomes):
         for tiles, outcome in outcomes:
             totals.add(outcome)
             yield from repeat(None, tiles)

@@ -195,8 +195,7 @@ def test_very_wide_strips_plan_a_modest_task(tmp_path, fitted, context, strip):
     ("block", "crop", "remote"), [((1, 3000), 0, False), ((128, 128), 0, True), ((128, 128), 9, False)]
 )
 def test_the_planned_memory_holds_for_many_tiles(fitted, tmp_path, monkeypatch, block, crop, remote):
-    monkeypatch.setattr(plan, "TILE_PIXELS", 128 * 128)
-    for name in ("TILE_BYTES", "WAITING_BYTES", "PREFETCH_BYTES"):
+    for name in ("TILE_PIXELS", "HALO_TILE_PIXELS", "TILE_BYTES", "WAITING_BYTES", "PREFETCH_BYTES"):
         monkeypatch.setattr(plan, name, getattr(plan, name) // 64)
     source = served(SCENE, tmp_path, block, (400, 3000), remote=remote)
     work = work_of(fitted(2).apply(lazy_scene(source)[:, crop:, crop:]))
