@@ -40,7 +40,9 @@ def source_of(array: xr.DataArray) -> Source | None:
     if grid == source.grid and tokenize(vars(bands)) == tokenize(vars(source.bands)):
         return source
     change = tokenize(vars(bands), tuple(grid.transform), str(grid.crs))
-    description = description_of(source, change) | {"grid": grid, "bands": bands}
+    description = description_of(source, change)
+    description["grid"] = grid
+    description["bands"] = bands
     return Cropped(**description, base=source, window=grid.window)
 
 
@@ -79,6 +81,7 @@ def _data_of(array: xr.DataArray) -> da.Array | np.ndarray:
 def urls_of(array: xr.DataArray) -> tuple[str, ...]:
     """The files that an array is known to be computed from, through any operations since."""
     urls = urls_in(array.data) if array.chunks else []
+    urls += array.encoding.get("sources", ())
     if array.encoding.get("source"):
         urls.append(array.encoding["source"])
     return tuple(urls)

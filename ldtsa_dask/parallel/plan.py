@@ -19,6 +19,7 @@ CELL_PIXELS = 1 << 12
 PREFETCH_READS = 32
 PREFETCH_BYTES = 192 << 20
 #: What a thread may hold of halos and partial results while they wait for the next line of tiles.
+#: A crop that starts inside a stored block holds whole results, and may take three times as much.
 WAITING_BYTES = 128 << 20
 
 

@@ -39,6 +39,8 @@ _REMOTE_BLOCK_TILES = 4
 #: Up to this many tiles a thread, and threads, the scheduler can keep up with passing halos between tiles.
 _EXCHANGE_TILES = 64
 _EXCHANGE_THREADS = 32
+#: A line of tiles also needs the chunk at each of its ends.
+_RING = 2
 
 #: How many more tiles are finished, and totals to add.
 _Outcomes = Generator[tuple[int, Totals], None, None]
@@ -88,12 +90,12 @@ class TileWork:
             written = self._written_bytes()
             waiting = self._waiting_bytes()
         else:
-            waiting = _waiting_bytes(size, written if halo or not self._aligned() else 0, scratch, halo)
+            waiting = self._waiting(written, written, scratch, halo)
         reading = sum(array.read_bytes() for array in self._inputs)
         # A result is held three times on its way to storage.
         task_bytes = reading + 3 * math.prod(size) * written + scratch + self._scratch_bytes()
-        if len(self.tiles) > 1:
-            task_bytes += min(waiting * longest_line(corners), max(plan.WAITING_BYTES, 2 * waiting))
+        if waiting and len(self.tiles) > 1:
+            task_bytes += waiting * (min(longest_line(corners), self._longest_line(waiting)) + _RING)
         if self._remote:
             task_bytes += min(max(reading, plan.PREFETCH_BYTES), reading * max(0, len(self.tiles) - 1))
         bytes_in = pixels * sum(array.pixel_bytes for array in self._inputs)
@@ -119,14 +121,26 @@ class TileWork:
 
     def _waiting_bytes(self) -> int:
         """What is held for each tile of a line until the next line is done, or 0 if tiles are independent."""
-        halo = self._tasks.halo
-        held = 0
-        if not self._aligned():
-            held = self._written_bytes()
-        elif halo:
-            layers = [array for array in self.rasters.values() if isinstance(array, OutputLayer)]
-            held = sum(layer.pixel_bytes for layer in layers if layer.output in CLASS_OUTPUTS)
-        return _waiting_bytes(self.tiling.size, held, self._scratch_bytes(), halo)
+        layers = [array for array in self.rasters.values() if isinstance(array, OutputLayer)]
+        classified = sum(layer.pixel_bytes for layer in layers if layer.output in CLASS_OUTPUTS)
+        return self._waiting(self._written_bytes(), classified, self._scratch_bytes(), self._tasks.halo)
+
+    def _waiting(self, written: int, classified: int, scratch: int, halo: int) -> int:
+        """The same from a pixel's bytes of all results and of those with context, and a tile's scratch."""
+        size = self.tiling.size
+        pixels = math.prod(size)
+        # Features are at most a quarter of the scratch memory, and two halos' width of them is kept.
+        features = scratch // 4 * 2 * halo // (min(size) + 2 * halo)
+        if self._aligned():
+            return pixels * classified + features if halo else 0
+        # A crop's results wait to be cut into tiles, and with context they first wait to be completed.
+        lines = 2 if halo else 1
+        return lines * pixels * written + features
+
+    def _longest_line(self, waiting: int) -> int:
+        """How many tiles of a line one thread may keep waiting."""
+        memory = plan.WAITING_BYTES if self._aligned() else 3 * plan.WAITING_BYTES
+        return max(2, memory // waiting - _RING)
 
     def write(self, sink: Sink, done: Mapping[Tile, Mapping[str, int]] | None = None) -> Totals:
         """Write every tile that is not `done`. The totals include the counts that those were marked with."""
@@ -154,7 +168,7 @@ class TileWork:
             return True
         # A task for each tile reads nothing twice, so that is best while memory and the scheduler allow.
         threads = thread_count()
-        if waiting * longest_line(np.array(todo)) > threads * plan.WAITING_BYTES:
+        if longest_line(np.array(todo)) > threads * self._longest_line(waiting):
             return True
         return not on_threads() and (threads > _EXCHANGE_THREADS or len(todo) > _EXCHANGE_TILES * threads)
 
@@ -195,17 +209,10 @@ class TileWork:
             tiling=self.tiling,
             most=_BLOCK_TILES_WITH_HALO if waiting else _BLOCK_TILES,
             fewest=_REMOTE_BLOCK_TILES if self._remote else 1,
-            line=max(2, plan.WAITING_BYTES // waiting) if waiting else None,
+            line=self._longest_line(waiting) if waiting else None,
             pixels=plan.TILE_BYTES // striped if striped else None,
             margin=self._tasks.halo,
         )
-
-
-def _waiting_bytes(size: tuple[int, int], pixel_bytes: int, scratch: int, halo: int) -> int:
-    """A tile's results, and the two halos' width of features that are cut from its last rows."""
-    # Features are at most a quarter of the scratch memory, which holds them at each step of smoothing.
-    features = scratch // 4 * 2 * halo // (min(size) + 2 * halo)
-    return math.prod(size) * pixel_bytes + features
 
 
 def _until_refused(outcomes: _Outcomes, totals: Totals) -> Generator[None, None, None]:

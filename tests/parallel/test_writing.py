@@ -192,12 +192,12 @@ def test_very_wide_strips_plan_a_modest_task(tmp_path, fitted, context, strip):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("block", "crop", "remote"), [((1, 3000), 0, False), ((128, 128), 0, True), ((128, 128), 9, False)]
+    ("block", "crop", "remote"), [((1, 1500), 0, False), ((128, 128), 0, True), ((128, 128), 9, False)]
 )
 def test_the_planned_memory_holds_for_many_tiles(fitted, tmp_path, monkeypatch, block, crop, remote):
     for name in ("TILE_PIXELS", "HALO_TILE_PIXELS", "TILE_BYTES", "WAITING_BYTES", "PREFETCH_BYTES"):
-        monkeypatch.setattr(plan, name, getattr(plan, name) // 64)
-    source = served(SCENE, tmp_path, block, (400, 3000), remote=remote)
+        monkeypatch.setattr(plan, name, getattr(plan, name) // 16)
+    source = served(SCENE, tmp_path, block, (900, 1500), remote=remote)
     work = work_of(fitted(2).apply(lazy_scene(source)[:, crop:, crop:]))
     fitted(2).apply(SCENE).compute()
     with dask.config.set(num_workers=1):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..concurrency import map_reads
 from ..grid import Window
 from ..source import Source
 from .crop import description_of
@@ -25,10 +26,13 @@ class WithBands(Source):
         if len(runs) == 1 and np.array_equal(wanted, np.arange(runs[0].start, runs[0].stop)):
             return self.base.read(window, runs[0])
         out = np.empty((len(wanted), *window.shape), self.dtype)
-        for run in runs:
+
+        def read_run(run: slice) -> None:
             values = self.base.read(window, run)
             for place in np.flatnonzero((wanted >= run.start) & (wanted < run.stop)):
                 out[place] = values[wanted[place] - run.start]
+
+        map_reads(read_run, runs, self.remote)
         return out
 
     def _runs(self, wanted: np.ndarray) -> list[slice]:
