@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 
+import dask
 import numpy as np
 import pytest
 import xarray as xr
@@ -88,6 +89,14 @@ def test_overwrites_copy_nothing_and_leave_nothing(target, new, requests):
         ld.write(data, target, overwrite=True)
         assert_holds_only(target, data)
     assert not [method for method in requests if "copy" in method]
+
+
+def test_tiles_cost_their_chunks_and_little_more(target, tmp_path, requests):
+    scene = counted(SCENE, tmp_path, size=(5, 5), block=(5, 5))[0]
+    with dask.config.set(num_workers=2):
+        tiles = ld.write(scene, target).tiles
+    assert tiles == 168
+    assert tiles < requests.total() < 1.4 * tiles
 
 
 def test_a_failed_overwrite_keeps_the_old_store_and_is_resumed(target, new, interrupted):

@@ -84,11 +84,16 @@ def test_overviews_invent_no_class(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["map.tif", "map.zarr"])
-@pytest.mark.parametrize("codes", [[0, 1, 2], [0, 255, 7], [-3, 70_000, 1], range(1, 281)], ids=str)
+@pytest.mark.parametrize(
+    "codes",
+    [[0, 1, 2], [0, 255, 7], [-3, 70_000, 1], pytest.param(range(1, 281), marks=pytest.mark.slow)],
+    ids=str,
+)
 def test_every_code_survives_and_nodata_is_none_of_them(tmp_path, codes, name):
-    scene, truth = (
-        fields(15, 14 * len(codes), classes=len(codes), noise=5) if len(codes) < 9 else many(len(codes))
-    )
+    if len(codes) < 9:
+        scene, truth = fields(15, 14 * len(codes), classes=len(codes), noise=5)
+    else:
+        scene, truth = many(len(codes))
     expected = np.array(codes)[truth.values.astype(int) - 1]
     model = ld.SceneClassifier(context=0).fit(scene, truth.copy(data=expected).assign_attrs(nodata=-1))
     scene[:, 0, 0] = -9999
@@ -186,6 +191,7 @@ def test_a_repeated_call_does_only_the_unfinished_tiles(model, tmp_path, interru
     np.testing.assert_array_equal(open_layer(tmp_path / name), model.predict(SCENE))
 
 
+@pytest.mark.slow
 def test_resuming_with_context_leaves_no_seam(tmp_path, interrupted):
     results = ld.SceneClassifier(context=2).fit(SCENE, LABELS).apply(counted(SCENE, tmp_path)[0])
     interrupted(ld.write, results, tmp_path / "out.zarr")
@@ -215,6 +221,7 @@ def test_a_failed_overwrite_keeps_the_old_result(model, tmp_path, interrupted, n
     np.testing.assert_array_equal(open_layer(tmp_path / name), classes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("context", [0, 4])
 def test_the_planned_memory_holds(tmp_path, monkeypatch, context):
     scene, truth = fields(400, 400, bands=100)
@@ -232,6 +239,7 @@ def test_the_planned_memory_holds(tmp_path, monkeypatch, context):
     assert plan.task_bytes <= model.plan(scene, classes=4).task_bytes
 
 
+@pytest.mark.slow
 def test_a_job_too_large_for_the_workers_is_refused_before_it_starts(client, tmp_path):
     huge = on_grid(dask.array.zeros((5000, 2048, 2048), chunks=(5000, 2048, 2048)), Grid(2048, 2048), "band")
     scene = counted(SCENE, tmp_path)[0]
@@ -242,6 +250,7 @@ def test_a_job_too_large_for_the_workers_is_refused_before_it_starts(client, tmp
     assert not (tmp_path / "out.zarr").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chunks", [7, 16, 45])
 def test_context_across_the_gaps_of_a_mosaic_equals_the_whole_scene(tmp_path, chunks):
     model = ld.SceneClassifier(context=2).fit(SCENE, LABELS)
