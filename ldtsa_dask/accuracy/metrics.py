@@ -99,7 +99,7 @@ def _variances_of_shares(shares: np.ndarray, sizes: np.ndarray, real: np.ndarray
     certain = (shares == 1) | (diagonal & (shares == 0))
     variances = np.where(certain, floor, variances)
     # A class that was never seen in another stratum may still be there. The other classes share that doubt.
-    never_missed = ~np.where(diagonal, 0, shares).any(axis=1)
+    never_missed = ~np.where(diagonal, 0, shares).any(axis=1, keepdims=True)
     others = max(real.sum() - 1, 1)
-    variances = np.where(never_missed[:, None] & ~diagonal, floor / others, variances)
+    variances = np.where(never_missed & ~diagonal, floor / others, variances)
     return np.where(real[:, None], variances, 0)

@@ -125,7 +125,7 @@ def _stretched(
     down, across = places[window]
     rows = spread(0, window.shape[0], down.stop - down.start)
     cols = spread(0, window.shape[1], across.stop - across.start)
-    return Thinned(block[np.ix_(layers, rows, cols)], down, across)
+    return Thinned(block[np.ix_(np.array(layers), rows, cols)], down, across)
 
 
 def _places(
