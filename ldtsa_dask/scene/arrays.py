@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import rioxarray  # noqa: F401  (registers the .rio accessor)
 import xarray as xr
 from affine import Affine
 
+from .arithmetic import AS_DECLARED
 from .bands import Bands
 from .georeference import crs_of, transform_of
 from .grid import Grid
@@ -24,10 +26,11 @@ def on_grid(data: Any, grid: Grid, lead: str | None = None, **options: Any) -> x
 
     The coordinates of a rotated grid count pixels, so that a crop still knows where it lies.
     """
-    t = Affine.identity() if grid.rotated else grid.transform
+    transform = Affine.identity() if grid.rotated else grid.transform
     array = xr.DataArray(data, dims=(lead, "y", "x") if lead else ("y", "x"), **options)
     array = array.assign_coords(
-        y=t.f + t.e * (np.arange(grid.height) + 0.5), x=t.c + t.a * (np.arange(grid.width) + 0.5)
+        y=transform.f + transform.e * (np.arange(grid.height) + 0.5),
+        x=transform.c + transform.a * (np.arange(grid.width) + 0.5),
     )
     if grid.crs is not None:
         array.rio.write_crs(grid.crs, inplace=True)
@@ -72,7 +75,9 @@ def scene_array(data: Any, grid: Grid, bands: Bands, attrs: dict[str, Any] | Non
         elif not np.array_equal(values[0], default, equal_nan=True):
             whole = attr == "_FillValue" and data.dtype.kind in "iu"
             attrs[attr] = int(values[0]) if whole else float(values[0])
-    return on_grid(data, grid, "band", coords=coords, attrs=attrs, name="scene")
+    scene = on_grid(data, grid, "band", coords=coords, attrs=attrs, name="scene")
+    scene.encoding[AS_DECLARED] = True
+    return scene
 
 
 def grid_of(array: xr.DataArray) -> Grid:
@@ -83,7 +88,7 @@ def grid_of(array: xr.DataArray) -> Grid:
 
 def legend_attrs(legend: Legend) -> dict[str, Any]:
     """A class map's legend as CF flags. CF allows only plain words there, so exact names go beside them."""
-    words = ("".join(c if c.isascii() and c.isalnum() else "_" for c in name) for name in legend.names)
+    words = [re.sub(r"[^A-Za-z0-9]", "_", name) for name in legend.names]
     attrs: dict[str, Any] = {
         "flag_values": list(legend.codes),
         "flag_meanings": " ".join(

@@ -21,7 +21,16 @@ _NAMES = {
 }
 _POSITIONS = ("lat", "lon", "latitude", "longitude", "xc", "yc")
 #: No imaging spectrometer in wide use has more bands, and hardly a scene has fewer rows or columns.
-_MOST_BANDS, _FEWEST_PIXELS = 450, 32
+_MOST_BANDS = 450
+_FEWEST_PIXELS = 32
+TIME_CHOICES = (
+    'Open it with time="median" for a composite of the clear values, a frequency such as time="1MS" for '
+    'regular steps, or time="stack" for all bands of all dates'
+)
+
+
+class SeveralDates(LdtsaError):
+    """Files or an array hold several dates of one place, and `time=` does not say what to make of them."""
 
 
 class Axes(NamedTuple):
@@ -38,16 +47,17 @@ def axes_of(array: xr.DataArray) -> Axes:
     found = ", ".join(f"{dim}: {size}" for dim, size in array.sizes.items())
     for dim, size in array.sizes.items():
         if roles[dim] == "time" and size > 1:
-            raise LdtsaError(
-                f"The scene has {size} steps along {dim!r}; expected one date. In xarray, choose one with "
-                f".isel({dim}=0) or make a composite with .median({dim!r})."
+            raise SeveralDates(
+                f"The scene has {size} steps along {dim!r}. {TIME_CHOICES}; or choose one in xarray with "
+                f".isel({dim}=0)."
             )
         if not size:
             raise LdtsaError(f"The array ({found}) is empty. Check the bounds and order of the selection.")
     known = {role: dim for dim, role in roles.items() if role in ("band", "y", "x")}
     rest = [dim for dim in array.dims if dim not in known.values() and roles[dim] != "time"]
     unplaced = [role for role in ("y", "x") if role not in known]
-    spare = len(rest) - len(unplaced) - (not known)
+    # Where no axis is known, one of length one may still be the bands.
+    spare = len(rest) - len(unplaced) - (0 if known else 1)
     for dim in [dim for dim in rest if array.sizes[dim] == 1][: max(spare, 0)]:
         rest.remove(dim)
     if "band" not in known and len(rest) == len(unplaced) + 1 and len(unplaced) != 1:
@@ -64,7 +74,16 @@ def axes_of(array: xr.DataArray) -> Axes:
     return Axes(known.get("band"), known["y"], known["x"])
 
 
+def time_axis(array: xr.DataArray) -> Hashable | None:
+    """The dimension of dates, if there is one; of several, the longest."""
+    found = [dim for dim in array.dims if _role(array, dim) == "time"]
+    return max(found, key=array.sizes.__getitem__, default=None)
+
+
 def _role(array: xr.DataArray, dim: Hashable) -> str | None:
+    spatial = list(array.attrs.get("spatial:dimensions", ()))[-2:]  # GeoZarr names its axes
+    if len(spatial) == 2 and dim in spatial:
+        return ("y", "x")[spatial.index(dim)]
     coord = array.coords[dim] if dim in array.coords else xr.DataArray(0)
     if coord.dtype.kind == "M" or " since " in str(coord.attrs.get("units")):
         return "time"
@@ -92,12 +111,10 @@ def _band_axis(shape: list[int]) -> int:
 
 def choose(variables: Mapping[str, xr.Variable], wanted: Variables, layer: bool = False) -> list[str]:
     """The one cube, or the 2-D variables that are a band each; for a `layer`, the one 2-D variable."""
-    helpers = {
-        name
-        for variable in variables.values()
-        for attr in ("coordinates", "bounds")
-        for name in str(variable.attrs.get(attr, "")).split()
-    }
+    helpers: set[str] = set()
+    for variable in variables.values():
+        for attr in ("coordinates", "bounds"):
+            helpers.update(str(variable.attrs.get(attr, "")).split())
     rasters = {
         name: variable
         for name, variable in variables.items()
@@ -105,25 +122,20 @@ def choose(variables: Mapping[str, xr.Variable], wanted: Variables, layer: bool 
     }
     shapes = _shapes(rasters or variables)
     if wanted is not None:
-        names = (
-            list(wanted)
-            if not isinstance(wanted, str)
-            else [wanted]
-            if wanted in rasters
-            else wanted.split(",")
-        )
-        return [_find(name.strip().lstrip("/"), rasters, shapes) for name in names]
+        if isinstance(wanted, str):
+            wanted = [wanted] if wanted in rasters else wanted.split(",")
+        return [_find(name.strip().lstrip("/"), rasters, shapes) for name in wanted]
     cubes = [name for name in rasters if _rank(rasters[name]) > 2]
     flat = [name for name in rasters if name not in cubes and name.split("/")[-1].lower() not in _POSITIONS]
-    if (own := "classes" if layer else "scene") in rasters:
+    own = "classes" if layer else "scene"
+    if own in rasters:
         return [own]
-    found = flat or cubes if layer else cubes
+    found = flat if layer and flat else cubes
     if len(found) == 1:
         return found
     if not layer and not cubes:
-        found = [
-            name for name in flat if not {"flag_values", "flag_masks"} & set(rasters[name].attrs)
-        ] or flat
+        measured = [name for name in flat if not {"flag_values", "flag_masks"} & set(rasters[name].attrs)]
+        found = measured or flat
         frames = {tuple(rasters[name].sizes.items()) for name in found}
         # Without named dimensions, a matrix may be a table.
         if all(str(dim).startswith("dim_") for frame in frames for dim, _ in frame):
@@ -143,11 +155,12 @@ def _shapes(variables: Mapping[str, xr.Variable]) -> str:
 
 def _rank(variable: xr.Variable) -> int:
     """How many axes may be rows, columns or bands. An axis of length one counts only as a named y or x."""
-    return sum(
-        bool(re.fullmatch(f"{_NAMES['y']}|{_NAMES['x']}", str(dim), re.I))
-        or (size > 1 and not re.fullmatch(_NAMES["time"], str(dim), re.I))
-        for dim, size in variable.sizes.items()
-    )
+    rank = 0
+    for dim, size in variable.sizes.items():
+        spatial = re.fullmatch(f"{_NAMES['y']}|{_NAMES['x']}", str(dim), re.I)
+        if spatial or (size > 1 and not re.fullmatch(_NAMES["time"], str(dim), re.I)):
+            rank += 1
+    return rank
 
 
 def _find(name: str, rasters: Mapping[str, xr.Variable], shapes: str) -> str:

@@ -2,47 +2,166 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from ..errors import LdtsaError
+from .arithmetic import is_untouched, without_stale
 from .arrays import grid_of, scene_array, with_coords_of
-from .axes import Axes, Variables, axes_of, choose
+from .axes import Axes, Variables, axes_of, choose, time_axis
 from .bands import Bands
-from .georeference import PLACING
+from .georeference import PLACING, inherited
+from .grid import Grid
 from .spectral import DESCRIBING, WAVELENGTH, bands_of, fills_of, storable
+from .views.declared import declared
+
+#: Pixels along a chunk of a series that xarray has opened without Dask.
+_LAZY_SIDE = 512
 
 
-def as_scene(scene: xr.DataArray | xr.Dataset, variable: Variables = None) -> xr.DataArray:
-    """The scene as (band, y, x), computing nothing. One already in that form keeps its Dask array."""
-    if isinstance(scene, xr.Dataset):
-        return _from_dataset(scene, variable)
-    if not isinstance(scene, xr.DataArray):
+class Dates(NamedTuple):
+    """An xarray object's values as (date, band, y, x), and what they mean."""
+
+    values: xr.Variable
+    times: xr.Variable | None
+    grid: Grid
+    bands: Bands
+    attrs: dict[str, Any]
+    #: The first date as a scene, for its coordinates.
+    first: xr.DataArray
+
+
+def as_scene(
+    scene: xr.DataArray | xr.Dataset, variable: Variables = None, nodata: float | None = None
+) -> xr.DataArray:
+    """The scene as (band, y, x), with any `nodata` given. One already in that form keeps its Dask array.
+
+    Nothing is computed, except to see whether arithmetic has applied a scale that is still declared.
+    """
+    arrays = _chosen(scene, variable)
+    result = _conformed(arrays, isinstance(scene, xr.Dataset))
+    if nodata is not None:
+        result = with_meaning(result, declared(bands_of(result), result.dtype, nodata))
+    if not all(map(is_untouched, arrays)):
+        bands = bands_of(result)
+        given = result.variable
+        values, corrected = without_stale(given, bands)
+        if corrected is not bands or values is not given:
+            result = _rebuilt(result, values, corrected)
+    if source := scene.encoding.get("source", arrays[0].encoding.get("source")):
+        result.encoding["source"] = source
+    if sources := scene.encoding.get("sources"):
+        result.encoding["sources"] = sources
+    return result
+
+
+def as_dates(
+    scene: xr.DataArray | xr.Dataset, variable: Variables = None, nodata: float | None = None
+) -> Dates:
+    """Every date of a scene, which need not have a time dimension."""
+    arrays = _chosen(scene, variable)
+    along = [time_axis(array) for array in arrays]
+    times = None
+    firsts = []
+    parts = []
+    for array, dim in zip(arrays, along, strict=True):
+        if dim is not None and not array.sizes[dim]:
+            raise LdtsaError(f"The scene has no steps along {dim!r}. Check the dates of the selection.")
+        if (dim or "time") in array.coords:
+            times = array.coords[dim or "time"].variable
+        first = array if dim is None else array.isel({dim: 0}, drop=True)
+        firsts.append(first)
+        parts.append(_by_date(array, axes_of(first), dim))
+    template = _conformed(firsts, isinstance(scene, xr.Dataset))
+    values = parts[0] if len(parts) == 1 else xr.Variable.concat(parts, "band")
+    bands = declared(bands_of(template), template.dtype, nodata)
+    if not all(map(is_untouched, arrays)):
+        values, bands = without_stale(values, bands)
+    return Dates(values, times, grid_of(template), bands, other_attrs(template.attrs), template)
+
+
+def _by_date(array: xr.DataArray, axes: Axes, along: Hashable | None) -> xr.Variable:
+    """An array's working values as (date, band, y, x)."""
+    if not array.chunks and not in_memory(array):
+        stored = array.encoding.get("preferred_chunks", {})
+        chunks = {dim: stored.get(dim, -1) for dim in array.dims}
+        for dim in (axes.y, axes.x):  # whole stored chunks, and not too many tasks
+            chunks[dim] = stored.get(dim, 1) * -(-_LAZY_SIDE // stored.get(dim, 1))
+        if along is not None and along not in stored:
+            chunks[along] = 1
+        array = array.chunk(chunks)
+    wanted = (along, *axes)
+    values = _working_values(array).isel({dim: 0 for dim in array.dims if dim not in wanted})
+    data = values.transpose(*(dim for dim in wanted if dim is not None)).data
+    new_axes = tuple(None if dim is None else slice(None) for dim in wanted)
+    return xr.Variable(("date", "band", "y", "x"), data[new_axes])
+
+
+def _chosen(scene: xr.DataArray | xr.Dataset, variable: Variables) -> list[xr.DataArray]:
+    """The one cube, or the variables that are a band each."""
+    if isinstance(scene, xr.DataArray):
+        return [scene]
+    if not isinstance(scene, xr.Dataset):
         raise LdtsaError(
             f"A scene is an xarray DataArray or Dataset, not {type(scene).__name__}. Open files with "
             "open_scene, and wrap an array as xarray.DataArray(cube, dims=('y', 'x', 'band'))."
         )
-    axes, dtype = axes_of(scene), working_dtype(scene.dtype, scene.attrs)
-    fills = declared_fills(scene.attrs, scene.dtype)
-    if scene.dims != tuple(axes) or dtype != scene.dtype or len(fills) > 1:
+    # A file opened without decode_coords="all" has its grid mapping and wavelengths among the data.
+    dataset = scene.set_coords([name for name, array in scene.data_vars.items() if array.ndim < 2])
+    names = choose({str(name): array.variable for name, array in dataset.data_vars.items()}, variable)
+    arrays = [dataset[name].assign_attrs(inherited(dataset.attrs, dataset[name].attrs)) for name in names]
+    for array in arrays:
+        mapping = array.attrs.get("grid_mapping", array.encoding.get("grid_mapping"))
+        if mapping in dataset.coords:
+            array.coords[mapping] = ((), 0, dataset[mapping].attrs)
+    return arrays
+
+
+def _conformed(arrays: list[xr.DataArray], variables: bool) -> xr.DataArray:
+    """One cube as a scene, or `variables` as its bands."""
+    if len(arrays) > 1 or (variables and axes_of(arrays[0]).band is None):
+        return _stacked(arrays)
+    return _cube(arrays[0])
+
+
+def _cube(scene: xr.DataArray) -> xr.DataArray:
+    axes = axes_of(scene)
+    converted = working_dtype(scene.dtype, scene.attrs) != scene.dtype
+    if scene.dims != tuple(axes) or converted or len(declared_fills(scene.attrs, scene.dtype)) > 1:
         scene = _lazy(scene, axes)
     scene = renamed(scene, axes)
-    values = scene.variable
-    for other in fills[1:]:
-        values = values.where(values != other, fills[0])
-    if dtype != scene.dtype:
-        values = values.astype(dtype)
-    result = scene_array(values, grid_of(scene), working_bands(scene), other_attrs(scene.attrs))
-    result = with_coords_of(result, scene)
-    if "source" in scene.encoding:
-        result.encoding["source"] = scene.encoding["source"]
+    result = _rebuilt(scene, _working_values(scene), working_bands(scene))
     if stored := scene.encoding.get("preferred_chunks"):
         result.encoding["preferred_chunks"] = {"y": stored.get(axes.y, 1), "x": stored.get(axes.x, 1)}
     return result
+
+
+def _rebuilt(scene: xr.DataArray, values: xr.Variable, bands: Bands) -> xr.DataArray:
+    """Other values or bands as a scene, on the grid and with the coordinates and attributes of `scene`."""
+    return with_coords_of(scene_array(values, grid_of(scene), bands, other_attrs(scene.attrs)), scene)
+
+
+def with_meaning(scene: xr.DataArray, bands: Bands) -> xr.DataArray:
+    """A scene whose stored values mean what `bands` says."""
+    result = _rebuilt(scene, scene.variable, bands)
+    result.encoding |= {
+        key: scene.encoding[key] for key in ("source", "sources", "preferred_chunks") if key in scene.encoding
+    }
+    return result
+
+
+def _working_values(array: xr.DataArray) -> xr.Variable:
+    """The values in their working dtype, with every declared fill as the first."""
+    values = array.variable
+    fills = declared_fills(array.attrs, array.dtype)
+    for other in fills[1:]:
+        values = values.where(values != other, fills[0])
+    dtype = working_dtype(array.dtype, array.attrs)
+    return values if dtype == array.dtype else values.astype(dtype)
 
 
 def in_memory(array: xr.DataArray) -> bool:
@@ -105,7 +224,8 @@ def working_dtype(stored: np.dtype, attrs: dict[Any, Any] | None = None) -> np.d
 
 def working_bands(scene: xr.DataArray) -> Bands:
     """The bands of a renamed array, once its values are cast to their working dtype."""
-    bands, dtype = bands_of(scene), working_dtype(scene.dtype, scene.attrs)
+    bands = bands_of(scene)
+    dtype = working_dtype(scene.dtype, scene.attrs)
     if dtype.kind == "u" and scene.dtype.kind == "i":
         fill = next(iter(fills_of(scene.attrs)), np.nan) % 256.0**dtype.itemsize
         return replace(bands, nodata=np.full(len(bands), fill))
@@ -120,11 +240,9 @@ def declared_fills(attrs: dict[Any, Any], stored: np.dtype) -> list[Any]:
 def other_attrs(attrs: dict[Any, Any]) -> dict[str, Any]:
     """The plain attributes that say nothing of the grid or the bands, in a form that any format can store."""
     kept = {name: value for name, value in attrs.items() if name not in (*PLACING, *DESCRIBING)}
-    kept |= {
-        n: v.tolist()
-        for n, v in kept.items()
-        if isinstance(v, np.ndarray | np.generic) and v.dtype.kind in "biufU"
-    }
+    for name, value in kept.items():
+        if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufU":
+            kept[name] = value.tolist()
     return {
         name: value for name, value in kept.items() if isinstance(value, str | int | float | list | tuple)
     }
@@ -133,10 +251,16 @@ def other_attrs(attrs: dict[Any, Any]) -> dict[str, Any]:
 def stacked_bands(parts: Sequence[Bands], names: Sequence[str]) -> Bands:
     """The bands of single-band files or variables, as one scene."""
     spectrum = [part.wavelengths[0] for part in parts if part.wavelengths is not None]
-    columns = ([getattr(part, name)[0] for part in parts] for name in ("scale", "offset", "nodata", "good"))
-    scale, offset, nodata, good = columns
-    wavelengths = spectrum if len(spectrum) == len(parts) else None
-    return Bands.of(len(parts), names, wavelengths, scale, offset, nodata, good, separate=True)
+    return Bands.of(
+        len(parts),
+        names,
+        wavelengths=spectrum if len(spectrum) == len(parts) else None,
+        scale=[part.scale[0] for part in parts],
+        offset=[part.offset[0] for part in parts],
+        nodata=[part.nodata[0] for part in parts],
+        good=[part.good[0] for part in parts],
+        separate=True,
+    )
 
 
 def band_of_variable(scene: xr.DataArray, name: str) -> Bands:
@@ -151,25 +275,13 @@ def band_of_variable(scene: xr.DataArray, name: str) -> Bands:
     return working_bands(scene)
 
 
-def _from_dataset(dataset: xr.Dataset, variable: Variables) -> xr.DataArray:
-    # A file opened without decode_coords="all" has its grid mapping and wavelengths among the data.
-    dataset = dataset.set_coords([name for name, array in dataset.data_vars.items() if array.ndim < 2])
-    names = choose({str(name): array.variable for name, array in dataset.data_vars.items()}, variable)
-    placing = {key: value for key, value in dataset.attrs.items() if key in PLACING}
-    arrays = [dataset[name].assign_attrs(placing | dataset[name].attrs) for name in names]
-    for array in arrays:
-        if (mapping := array.attrs.get("grid_mapping", array.encoding.get("grid_mapping"))) in dataset.coords:
-            array.coords[mapping] = ((), 0, dataset[mapping].attrs)
-    cube = len(arrays) == 1 and axes_of(arrays[0]).band is not None
-    scene = as_scene(arrays[0]) if cube else _stacked(arrays, names)
-    if source := dataset.encoding.get("source", arrays[0].encoding.get("source")):
-        scene.encoding["source"] = source
-    return scene
-
-
-def _stacked(arrays: list[xr.DataArray], names: list[str]) -> xr.DataArray:
-    parts = [band_of_variable(renamed(_lazy(a, axes_of(a)), axes_of(a)), str(a.name)) for a in arrays]
-    scenes = [as_scene(array) for array in arrays]
+def _stacked(arrays: list[xr.DataArray]) -> xr.DataArray:
+    names = [str(array.name) for array in arrays]
+    parts = []
+    for array, name in zip(arrays, names, strict=True):
+        axes = axes_of(array)
+        parts.append(band_of_variable(renamed(_lazy(array, axes), axes), name))
+    scenes = [_cube(array) for array in arrays]
     if len({scene.shape for scene in scenes}) > 1:
         raise LdtsaError(f"Variables {', '.join(names)} lie on different grids. Choose some with variable=.")
     values = xr.Variable.concat([scene.variable for scene in scenes], "band")

@@ -51,7 +51,7 @@ def in_degrees(crs: CRS | None) -> bool:
     return bool(crs) and crs.is_geographic and math.isclose(crs.units_factor[1], math.pi / 180)  # type: ignore[union-attr]
 
 
-def near_longitude(xs: np.ndarray, middle: float) -> np.ndarray:
+def near_longitude(xs: np.ndarray, middle: float | np.ndarray) -> np.ndarray:
     """Longitudes, written within 180 degrees of `middle`. Numbers that are no longitudes stay."""
     return np.where(np.abs(xs) <= 540, xs - 360 * np.rint((xs - middle) / 360), xs)
 
@@ -119,6 +119,12 @@ def outlines(grid: Grid, crs: CRS | None, middle: float | None = None) -> list[n
         starts = np.where(in_first_half, starts, halves)
     points = np.hstack([points, project(starts), project(ends), _poles(grid, crs)])
     return _split(points, np.nanmax(steps[~long], initial=0))
+
+
+def is_cut(grid: Grid, crs: CRS | None) -> bool:
+    """Whether the edge of a CRS runs through a grid."""
+    # Only then does an outline have points besides the probes.
+    return sum(points.shape[1] for points in outlines(grid, crs)) > len(_PROBES) ** 2
 
 
 def _probes(grid: Grid, shares: np.ndarray, inset: float) -> np.ndarray:

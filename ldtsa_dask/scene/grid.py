@@ -55,6 +55,9 @@ class Window(NamedTuple):
     def padded(self, halo: int) -> Window:
         return Window(self.top - halo, self.left - halo, self.bottom + halo, self.right + halo)
 
+    def shifted(self, down: int, across: int) -> Window:
+        return Window(self.top + down, self.left + across, self.bottom + down, self.right + across)
+
     def clipped(self, other: Window) -> Window:
         """The overlap of two windows, which may be `empty`."""
         return Window(
@@ -66,9 +69,7 @@ class Window(NamedTuple):
 
     def within(self, outer: Window) -> Window:
         """This window, counted from the corner of `outer`."""
-        return Window(
-            self.top - outer.top, self.left - outer.left, self.bottom - outer.top, self.right - outer.left
-        )
+        return self.shifted(-outer.top, -outer.left)
 
 
 @dataclass(frozen=True)

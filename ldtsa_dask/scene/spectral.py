@@ -33,7 +33,8 @@ def nanometres(values: ArrayLike | None, units: object = None) -> np.ndarray | N
     """Wavelengths in nm, or None unless every band has one. Without units, under 30 means micrometres."""
     if values is None:
         return None
-    found, word = np.asarray(values, float), str(units or "").strip().lower()
+    found = np.asarray(values, float)
+    word = str(units or "").strip().lower()
     if word in ("index", "ghz", "mhz") or not (np.isfinite(found) & (found > 0)).all():
         return None
     if word in ("wavenumber", "cm-1"):
@@ -43,9 +44,11 @@ def nanometres(values: ArrayLike | None, units: object = None) -> np.ndarray | N
 
 
 def _per_unit(word: str) -> float | None:
-    return next(
-        (n for unit, n in _UNITS.items() if word == unit or (unit[2:] and word.startswith(unit))), None
-    )
+    """Nanometres in a unit, which is a symbol or starts like a name."""
+    for unit, factor in _UNITS.items():
+        if word == unit or (len(unit) > 2 and word.startswith(unit)):
+            return factor
+    return None
 
 
 def real_names(names: Sequence[str | None] | None) -> list[str] | None:
@@ -104,7 +107,8 @@ def _numbers(value: Any) -> list[float]:
 
 def bands_of(scene: xr.DataArray) -> Bands:
     """The bands of a (band, y, x) scene, or the one band of a (y, x) layer."""
-    count, attrs = scene.sizes.get("band", 1), scene.attrs
+    count = scene.sizes.get("band", 1)
+    attrs = scene.attrs
     coords = {str(name): coord for name, coord in scene.coords.items() if coord.dims in ((), ("band",))}
     index = np.atleast_1d(coords["band"].values) if "band" in coords else np.arange(1, count + 1)
 
@@ -130,13 +134,16 @@ def bands_of(scene: xr.DataArray) -> Bands:
         labels = [name.decode() if isinstance(name, bytes) else str(name) for name in index]
     elif isinstance(attrs.get("long_name"), tuple | list):
         labels = real_names(listed("long_name", attrs["long_name"])) or labels
-    scale, offset = linear("scale_factor", "scales", 1.0), linear("add_offset", "offsets", 0.0)
+    scale = linear("scale_factor", "scales", 1.0)
+    offset = linear("add_offset", "offsets", 0.0)
     divisor = next(filter(None, _numbers(attrs.get("reflectance_scale_factor"))), 1.0)
     good: Any = next((coords[name].values == 1 for name in _GOOD if name in coords), True)
-    if good is True and len(flags := _numbers(attrs.get("bbl"))) > 1:
+    flags = _numbers(attrs.get("bbl"))
+    if good is True and len(flags) > 1:
         good = listed("bbl", flags)
     wavelengths = _wavelengths(coords, attrs, count)
-    if wavelengths is None and len(stated := _numbers(attrs.get("wavelength", attrs.get("wavelengths")))) > 1:
+    stated = _numbers(attrs.get("wavelength", attrs.get("wavelengths")))
+    if wavelengths is None and len(stated) > 1:
         wavelengths = nanometres(listed("wavelength", stated), attrs.get("wavelength_units"))
     nodata = coords["band_nodata"].values if "band_nodata" in coords else _fill(scene)
     separate = bool(attrs.get("separate_bands")) or from_stackstac(scene)
@@ -167,13 +174,16 @@ def _wavelengths(coords: dict[str, xr.DataArray], attrs: Mapping[Any, Any], coun
     for name, coord in sorted(coords.items(), key=lambda item: item[0] == "band"):
         units = coord.attrs.get("units", attrs.get("wavelength_units"))
         values = np.atleast_1d(coord.values)
-        measured = (
-            name == "band"
-            and values.dtype.kind in "iuf"
-            and (
-                _per_unit(str(coord.attrs.get("units")).lower()) or (values % 1).any() or values.min() >= 300
-            )
-        )
-        if len(values) == count and values.dtype.kind in "iufO" and (measured or WAVELENGTH.fullmatch(name)):
+        spectral = WAVELENGTH.fullmatch(name) or (name == "band" and _are_wavelengths(coord))
+        if spectral and len(values) == count and values.dtype.kind in "iufO":
             return nanometres(values, units)
     return None
+
+
+def _are_wavelengths(index: xr.DataArray) -> bool:
+    """Whether a band coordinate holds lengths, and does not count bands."""
+    values = np.atleast_1d(index.values)
+    if values.dtype.kind not in "iuf":
+        return False
+    has_unit = _per_unit(str(index.attrs.get("units")).lower()) is not None
+    return has_unit or bool((values % 1).any() or values.min() >= 300)

@@ -1,18 +1,24 @@
 """Files that others made: each is read, or refused for a true cause."""
 
+import geopandas as gpd
 import h5py
 import numpy as np
 import pytest
 import rasterio
 import scipy.io
+import xarray as xr
 
+import ldtsa_dask as ld
 from ldtsa_dask.errors import LdtsaError
 from ldtsa_dask.io.scenes import open_layer, open_scene
 from ldtsa_dask.scene.arrays import bands_of, grid_of, legend_of
+from ldtsa_dask.scene.bands import fill_values
 from tests.files import physical
 
+pytestmark = pytest.mark.slow
+
 REFUSED = {
-    "*.gpkg": "no raster",
+    "*.gpkg": "without a raster",
     "*.csv": "table or a vector",
     "*.shp": "table or a vector",
     "*.shx": "table or a vector",
@@ -82,7 +88,9 @@ def agrees_with_gdal(path):
     np.testing.assert_array_equal(scene.values[~hidden], expected.data[~hidden])
     if bands_of(scene).zero_fill:
         hidden = np.broadcast_to(hidden.all(axis=0), hidden.shape)
-    np.testing.assert_array_equal(np.isnan(physical(scene)), hidden)
+    values = expected.data
+    undeclared = (values == values[0]).all(axis=0) & np.isin(values[0], fill_values(scene.dtype))
+    np.testing.assert_array_equal(np.isnan(physical(scene)), hidden | undeclared)
 
 
 def test_the_enmap_mosaic(data):
@@ -128,3 +136,39 @@ def test_neon_and_matlab_values(data):
 
 def test_an_envi_class_file(data):
     assert legend_of(open_layer(data / "formats/gdal_envi/testenviclasses.hdr")).names == ("Black", "White")
+
+
+def test_a_cloudy_series_becomes_a_map_without_holes_in_one_command(data, command, tmp_path):
+    folder = data / "scenes/slovenia_s2"
+    fields = gpd.read_file(folder / "land_use.gpkg").query("LULC_ID > 0")
+    fields.iloc[::2].to_file(tmp_path / "train.gpkg")
+    line = f"classify {folder / 'ndvi.nc'} --labels train.gpkg --column LULC_ID -o out"
+    status, _, errors = command(line)
+    assert status and "68 steps" in errors and "median" in errors
+    status, _, errors = command(f"{line} --mask cloud --time 1MS")
+    assert status == 0, errors
+    classes = open_layer(tmp_path / "out/classes.tif")
+    assert classes.shape == (101, 100) and (classes != classes.attrs["nodata"]).all()
+    assert ld.assess(classes, ld.open_labels(fields.iloc[1::2], column="LULC_ID")).overall_accuracy > 0.75
+
+
+def test_a_model_of_one_year_maps_the_next(data):
+    folder = data / "scenes/slovenia_s2"
+    series = xr.load_dataset(folder / "ndvi.nc", decode_coords="all")
+    labels = ld.open_labels(gpd.read_file(folder / "land_use.gpkg").query("LULC_ID > 0"), column="LULC_ID")
+    years = [open_scene(series.sel(time=year), mask="cloud", time="2MS") for year in ("2016", "2017")]
+    model = ld.SceneClassifier(context=0, max_per_class=100).fit(years[0], labels)
+    first, second = (model.predict(year).values for year in years)
+    assert (first == second).mean() > 0.5
+
+
+@pytest.mark.parametrize("option", ["--time stack", "--time 1MS"])
+def test_modis_dates_and_18_points_become_a_map_in_one_command(data, command, tmp_path, option):
+    folder = data / "scenes/sinop_modis"
+    status, _, errors = command(
+        f"classify {folder} --labels {folder / 'samples_sinop_crop.csv'} {option} -o out"
+    )
+    assert status == 0, errors
+    classes = open_layer(tmp_path / "out/classes.tif")
+    assert classes.shape == (147, 255) and (classes != classes.attrs["nodata"]).all()
+    assert len(np.unique(classes)) >= 4

@@ -1,187 +1,148 @@
-"""Many files as one scene: find them, read their headers, and tell bands from tiles."""
+"""Files, products and dates as one scene."""
 
 from __future__ import annotations
 
-import glob
 import os
-import re
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
-from itertools import takewhile
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from ...errors import LdtsaError, listing, redact
-from ...parallel.gather import each
+from ...errors import LdtsaError
 from ...scene.axes import Variables
+from ...scene.geometry import aligned
+from ...scene.grid import Grid
+from ...scene.selection import BandChoice, select_bands
 from ...scene.source import Source
-from .. import storage
-from ..readers.common import hash_of, is_store, natural
-from ..readers.detect import open_source
-from ..readers.stack import stack
-from .grid import Resolution, footprints
-from .mosaic import mosaic
+from ...scene.views.bands import with_bands
+from ...scene.views.declared import PerBand, declared, described_as
+from ...scene.views.mask import masked
+from ..products import is_stac, open_products
+from . import masks
+from .arrays import can_feed
+from .dates import days_of, require_one_date, series
+from .grid import Resolution, common_grid, distinct
+from .listing import expand, headers, interned, none_found, rasters_among
+from .masks import Mask
+from .mosaic import band_orders, on, require_placed
+from .stacks import acquisitions_of, without_file_names
 
-_BATCH = 64
-_RASTERS = (".tif", ".tiff", ".jp2", ".img", ".hdr", ".nc", ".nc4", ".h5", ".he5", ".hdf5", ".zarr")
-_SIDECARS = (".xml", ".ovr", ".msk", ".aux", ".prj", ".tfw", ".wld", ".json", ".txt", ".sta", ".enp", ".md5")
-_NO_BAND = re.compile(r"(?<![a-z])(label\w*|class(es)?|truth|gt|train\w*|qa|scl|f?mask)(?![a-z])", re.I)
+if TYPE_CHECKING:
+    from .area import Area
 
 
-def open_files(
-    paths: Sequence[str | os.PathLike[str]], variable: Variables, crs: Any, resolution: Resolution
-) -> Source:
-    """One source from files, globs and folders."""
-    if not paths:
+@dataclass(frozen=True)
+class Options:
+    """What to make of a scene's acquisitions. `open_scene` describes each."""
+
+    crs: Any = None
+    resolution: Resolution = None
+    bands: BandChoice = None
+    area: Area | None = None
+    mask: Mask = field(default_factory=Mask)
+    nodata: float | None = None
+    scale: PerBand = None
+    offset: PerBand = None
+    time: str | None = None
+
+
+def open_files(entries: Sequence[Any], variable: Variables = None, options: Options | None = None) -> Source:
+    """One source from files, globs, folders and STAC objects."""
+    if not entries:
         raise LdtsaError("The list of scene files is empty.")
-    given = [storage.absolute(path) for path in paths]
-    urls = list(dict.fromkeys(url for path in given for url in _expand(path, alone=len(given) == 1)))
-    sources = _headers(urls, variable)
-    if len(sources) > 1 and all(len(source.bands) == 1 for source in sources):
-        sources = _stacks(sources, chosen=set(urls) == set(given))
-    if len(sources) == 1 and crs is None and resolution is None:
-        return sources[0]
-    return mosaic(sources, crs, resolution)
+    options = options or Options()
+    paths = [entry for entry in entries if isinstance(entry, str | os.PathLike)]
+    origins = expand(paths)
+    for url in options.mask.urls:  # masks often lie beside their scenes
+        if origins.get(url, "named") != "named":
+            del origins[url]
+    products, rest = open_products(
+        [*origins, *filter(is_stac, entries)],
+        named={url for url, origin in origins.items() if origin == "named"},
+        variable=variable,
+        bounds=options.area and options.area.search_bounds(),
+        offset_given=options.offset is not None,
+    )
+    urls = rasters_among(rest, origins)
+    if not products and not urls:
+        raise none_found(paths)
+    # First of all, since nodata decides overlaps, and what a stack of cubes is filled with.
+    files = with_nodata(headers(urls, variable), options.nodata)
+    chosen = all(origins.get(url) == "named" for url in urls)
+    sources = acquisitions_of(files, options.time, chosen, options.mask.name)
+    return assemble([*with_nodata(products, options.nodata), *without_file_names(sources)], options)
 
 
-def _expand(url: str, alone: bool) -> list[str]:
-    """The scene files that a path, glob or folder stands for, in natural order."""
-    fs, path = storage.locate(url)
-    if url.startswith("http") or "::" in url:
-        return [url]
-    if glob.has_magic(path) and not storage.retried(url, lambda: fs.exists(path)):
-        found = [
-            name
-            for name in storage.retried(url, lambda: fs.glob(_pattern(fs, path)))
-            if not name.lower().endswith(_SIDECARS)
-        ]
-    elif (alone or not path.lower().endswith(_RASTERS)) and storage.retried(url, lambda: _is_folder(url)):
-        found = _walk(url)
-    else:
-        return [url]
-    # Copying from macOS leaves a hidden "._" twin of each file.
-    found = [name for name in found if not os.path.basename(name).startswith(".")]
-    if not found:
-        raise FileNotFoundError(f"No scene files at {redact(url)}")
-    scheme = url[: url.index("://") + 3] if not storage.is_local(url) else ""
-    return sorted((scheme + name for name in found), key=natural)
+def with_nodata(sources: list[Source], nodata: float | None) -> list[Source]:
+    """Sources with a user's nodata value, if one is given."""
+    return [described_as(source, declared(source.bands, source.dtype, nodata)) for source in sources]
 
 
-def _pattern(fs: Any, path: str) -> str:
-    """A glob in which a folder that exists stands for itself, though its name has brackets."""
-    folder = path
-    while glob.has_magic(folder) and (glob.has_magic(folder.replace("[", "")) or not fs.exists(folder)):
-        folder = folder.rpartition("/")[0]
-    return glob.escape(folder) + path.removeprefix(folder)
+def assemble(sources: list[Source], options: Options) -> Source:
+    """Acquisitions, each one tile of one date, as one scene."""
+    mask = options.mask
+    require_placed(sources, options.crs)
+    layers = mask.layers(sources[0].grid)
+    masks.require_overlap(layers, distinct([source.grid for source in sources]))
+    own, everywhere = masks.assign(sources, layers)
+    if mask.name:
+        sources, own = masks.by_name(sources, mask.name)
+    area = options.area
+    if area is not None:
+        from .area import touching  # shapely is imported only where it is used
+
+        masks_of = dict(zip(map(id, sources), own, strict=True))
+        area, sources = touching(area, sources, options.crs)
+        own = [masks_of[id(source)] for source in sources]
+    if options.time is None:
+        require_one_date(sources)
+    attrs = _attrs(sources, mask)
+    sources = _described(interned(sources), options)
+    if mask.own:
+        sources = [source if source.quality is None else masked(source, source.quality) for source in sources]
+    sources = interned([masks.without(source, flags) for source, flags in zip(sources, own, strict=True)])
+
+    grid = _grid(sources, options)
+    if area is not None:
+        from .area import on_pixels
+
+        grid, shape = on_pixels(area, grid)
+    scene = on(grid, sources) if options.time is None else series(sources, grid, options.time)
+    scene = masks.without(scene, everywhere)
+    if area is not None:
+        from ...scene.views.area import within
+
+        scene = within(scene, shape, area.urls)
+    for feed in mask.feeds:
+        if not (can_feed(feed, grid) and all(aligned(source.grid, grid) for source in sources)):
+            feed.hold()
+    return replace(scene, attrs=scene.attrs | attrs, quality=None)
 
 
-def _is_folder(url: str) -> bool:
-    fs, path = storage.locate(url)
-    return fs.isdir(path) and not is_store(url)
+def _described(sources: list[Source], options: Options) -> list[Source]:
+    """Sources with the bands that are asked for, and with the user's scale and offset."""
+    if options.bands is None and options.scale is None and options.offset is None:
+        return sources
+    wanted = select_bands(sources[0].bands, options.bands)
+    described = []
+    for source, order in zip(sources, band_orders(sources, wanted), strict=True):
+        source = source if order is None else with_bands(source, order)
+        bands = declared(source.bands, source.dtype, scale=options.scale, offset=options.offset)
+        described.append(described_as(source, bands))
+    return described
 
 
-def _walk(url: str) -> list[str]:
-    fs, path = storage.locate(url)
-    found = []
-    for folder, folders, files in fs.walk(path):
-        found += [f"{folder}/{name}" for name in files + folders if name.lower().endswith(_RASTERS)]
-        folders[:] = [name for name in folders if not name.startswith(".") and not name.endswith(".zarr")]
-    return found
+def _grid(sources: Sequence[Source], options: Options) -> Grid:
+    grids = [source.grid for source in sources]
+    if options.crs is None and options.resolution is None and len(distinct(grids)) == 1:
+        return grids[0]
+    return common_grid(grids, options.crs, options.resolution)
 
 
-def _headers(urls: list[str], variable: Variables) -> list[Source]:
-    batches = [urls[first : first + _BATCH] for first in range(0, len(urls), _BATCH)]
-    read = partial(_open_batch, variable)
-    if len(batches) == 1:
-        sources = read(urls)
-    else:
-        try:
-            sources = _shared([source for batch in each("headers", read, batches) for source in batch])
-        except FileNotFoundError as error:
-            raise FileNotFoundError(
-                f"{error}. Every worker must see the scene's files by these paths."
-            ) from None
-    # A glob finds an ENVI file twice, by its header and by its data.
-    return list({source.urls[0]: source for source in sources}.values())
-
-
-def _open_batch(variable: Variables, urls: list[str]) -> list[Source]:
-    return _shared([open_source(url, variable) for url in urls])
-
-
-def _shared(sources: list[Source]) -> list[Source]:
-    """Let equal bands and CRSs be one object, which is held and pickled once."""
-    bands: dict[str, Any] = {}
-    systems: dict[str, Any] = {}
-    digests = {id(source.bands): source.bands for source in sources}
-    same = {key: bands.setdefault(hash_of(found), found) for key, found in digests.items()}
-    for source in sources:
-        source.bands = same[id(source.bands)]
-        if crs := source.grid.crs:
-            source.grid = replace(source.grid, crs=systems.setdefault(crs.wkt, crs))
-    return sources
-
-
-def _stacks(sources: list[Source], chosen: bool) -> list[Source]:
-    """Single-band files as one stack for each footprint, or unchanged if they are tiles of one band."""
-    groups: dict[Any, list[Source]] = {}
-    # In one CRS, since tiles of different UTM zones often have the same bounds in numbers.
-    boxes = footprints([source.grid for source in sources], sources[0].grid.crs)
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-    pixel = np.max(areas / [source.grid.height * source.grid.width for source in sources]) ** 0.5
-    if np.ptp(boxes, axis=0).max() < 0.75 * pixel:
-        groups[None] = sources  # Bands of other resolutions may differ by a part of a pixel.
-    else:
-        for source, box in zip(sources, np.round(boxes / pixel, 2), strict=True):
-            groups.setdefault(tuple(box), []).append(source)
-    shared = np.clip(boxes[:, 2:].min(axis=0) - boxes[:, :2].max(axis=0), 0, None).prod()
-    sizes = {len(group) for group in groups.values()}
-    if len(sizes) > 1 or (sizes == {1} and shared > 0.75 * areas.min()):
-        odd = min(groups.values(), key=len)[0]
-        other = next(group[0] for group in groups.values() if group[0] is not odd)
-        raise LdtsaError(
-            f"Single-band files are bands if they share a footprint and tiles if they lie apart, but "
-            f"{_name(odd)} covers {_extent(odd)} and {_name(other)} covers {_extent(other)}. "
-            "Name only the scene's bands, cropped to one extent."
-        )
-    return sources if sizes == {1} else [_stack(group, chosen) for group in groups.values()]
-
-
-def _stack(parts: list[Source], chosen: bool) -> Source:
-    names = _band_names([part.urls[0] for part in parts])
-    if not chosen and (
-        odd := [part for part, name in zip(parts, names, strict=True) if _NO_BAND.search(name)]
-    ):
-        raise LdtsaError(
-            f"By name, {listing(map(_name, odd), 3)} holds labels or quality flags, yet would become a band. "
-            "Narrow the pattern, or list the band files one by one."
-        )
-    described = [part.bands.labels[0] for part in parts if part.bands.named]
-    if len(set(described)) == len(parts):
-        names = list(map(str, described))
-    finest = min((part.grid for part in parts), key=lambda grid: abs(grid.transform.determinant))
-    return stack([part if part.grid == finest else mosaic([part], grid=finest) for part in parts], names)
-
-
-def _band_names(urls: list[str]) -> list[str]:
-    """What differs between the files' paths, in whole words: the same for another date or tile."""
-    paths = [redact(url) for url in urls]
-    stems = [os.path.splitext(os.path.basename(path))[0] for path in paths]
-    words = [re.findall(r"[^\W_]+", text) for text in (stems if len(set(stems)) == len(urls) else paths)]
-    start = _in_common(words)
-    end = _in_common([found[start:][::-1] for found in words])
-    return ["_".join(found[start : len(found) - end]) for found in words]
-
-
-def _in_common(words: list[list[str]]) -> int:
-    return len(list(takewhile(lambda column: len(set(column)) == 1, zip(*words, strict=False))))
-
-
-def _name(source: Source) -> str:
-    return storage.file_name(source.urls[0])
-
-
-def _extent(source: Source) -> str:
-    return "({:.8g}, {:.8g}, {:.8g}, {:.8g})".format(*source.grid.bounds)
+def _attrs(sources: Sequence[Source], mask: Mask) -> dict[str, Any]:
+    """What `ldtsa info` and reports tell of where a scene came from."""
+    products = dict.fromkeys(source.attrs["product"] for source in sources if "product" in source.attrs)
+    flags = [mask.describe()] if mask.given else []
+    if mask.own and any(source.quality is not None for source in sources):
+        flags.insert(0, "the product's quality flags")
+    attrs = {"product": ", ".join(products), "dates": days_of(sources), "masked_by": " and ".join(flags)}
+    return {name: value for name, value in attrs.items() if value}

@@ -1,213 +1,162 @@
-"""Tiles on one grid: a window reads only the files that it touches, and the first valid pixel wins."""
+"""Plan a mosaic from its files' headers: where each lies, and how their bands and values are joined."""
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
-import shapely
 
 from ...errors import LdtsaError, redact
-from ...kernels import buffers
 from ...scene.bands import Bands
+from ...scene.fills import with_nodata
+from ...scene.geometry import aligned, footprints, in_degrees, is_cut, transformer
+from ...scene.georeference import unplaced_hint
 from ...scene.grid import Grid, Window
 from ...scene.matching import match_bands
 from ...scene.source import Source
+from ...scene.views.crop import cropped
 from .. import storage
-from ..readers.common import fill_in, resampled, with_fill
-from .grid import Resolution, aligned, common_grid, reach, transformer
-
-#: Sends centres that fall on a pixel's edge all to the same side, whatever the rounding.
-_NUDGE = 1e-6
+from .grid import key_of
+from .source import Mosaic
+from .warp import NUDGE
 
 
-@dataclass(kw_only=True, eq=False)
-class Mosaic(Source):
-    """Files in order of precedence.
+class _Place(NamedTuple):
+    """Where a file lies: in which windows, whether on their very pixels, and whether at the CRS's edge."""
 
-    Attributes
-    ----------
-    boxes : (file, 4) windows that hold the files.
-    exact : (file,) whether a file's pixels are those of its box, so that it needs no warping.
-    orders : for each file, the positions of the mosaic's bands in it, or None if they are the same.
-    converted : whether files differ in how they store values, so that the mosaic holds physical ones.
-    """
-
-    files: Sequence[Source]
-    boxes: np.ndarray
-    exact: np.ndarray
-    orders: Sequence[np.ndarray | None]
-    converted: bool
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "_index"}
-
-    @cached_property
-    def _index(self) -> shapely.STRtree:
-        return shapely.STRtree(shapely.box(*self.boxes.T))
-
-    def _touching(self, window: Window) -> list[int]:
-        inner = shapely.box(window.top + 0.5, window.left + 0.5, window.bottom - 0.5, window.right - 0.5)
-        return sorted(self._index.query(inner).tolist())
-
-    def covers(self, window: Window) -> bool:
-        return bool(self._touching(window))
-
-    def read(self, window: Window, bands: slice = slice(None)) -> np.ndarray:
-        files = self._touching(window)
-        parts = [Window(*self.boxes[n].tolist()).clipped(window) for n in files]
-        if parts == [window] and self.exact[files[0]]:
-            return self._part(files[0], window)[bands]
-        out = buffers.empty((len(self.bands), *window.shape), self.dtype)
-        written = np.zeros(window.shape, bool)
-        for n, part in zip(files, parts, strict=True):
-            slices = part.within(window).slices
-            target, taken = out[(slice(None), *slices)], written[slices]
-            if not taken.any():
-                target[...] = self._part(n, part)
-            else:
-                held = np.where(taken, self._valid_bands(target), -1)
-                if held.min() < self.bands.good.sum():
-                    values = self._part(n, part)
-                    np.copyto(target, values, where=self._valid_bands(values) > held)
-            taken[...] = True
-        fill_in(out, self.bands, ~written)
-        return out[bands]
-
-    def _valid_bands(self, values: np.ndarray) -> np.ndarray:
-        """How many good bands each pixel has. A count, since some products have bands that are all fill."""
-        count = np.zeros(values.shape[1:], np.int16)
-        if self.bands.zero_fill:
-            seen = np.zeros(values.shape[1:], bool)
-            for band in np.flatnonzero(self.bands.good):
-                seen |= values[band] != 0
-                count += np.isfinite(values[band])
-            return count * seen
-        for band in np.flatnonzero(self.bands.good):
-            count += ~self.bands.take([band]).filled(values[band, None])[0]
-        return count
-
-    def _part(self, n: int, window: Window) -> np.ndarray:
-        """One file's values in a window within its box, with the mosaic's bands, dtype and fill."""
-        file = self.files[n]
-        if self.exact[n]:
-            return self._conformed(n, file.read(window.within(Window(*self.boxes[n].tolist()))))
-        # Each pixel's own centre is projected, without interpolation, so tiling cannot change the result.
-        rows, cols = np.mgrid[window.slices] + 0.5
-        xs, ys = self.grid.to_map(rows, cols)
-        if warp := transformer(self.grid.crs, file.grid.crs):
-            xs, ys = warp.transform(xs, ys)
-        with np.errstate(invalid="ignore"):
-            rows, cols = np.floor(np.array(file.grid.to_pixels(xs, ys)) + _NUDGE)
-        stored, outside = resampled(file, rows, cols)
-        values = self._conformed(n, stored)
-        fill_in(values, self.bands, outside)
-        return values
-
-    def _conformed(self, n: int, stored: np.ndarray) -> np.ndarray:
-        own, order = self.files[n].bands, self.orders[n]
-        if order is not None:
-            own, stored = own.take(order), stored[order]
-        if not self.converted:
-            return stored.astype(self.dtype, copy=False)
-        out = buffers.empty(stored.shape, self.dtype)
-        # Comparing in float32 is twice as fast, and exact for the dtypes that it holds.
-        fills = own.nodata.astype(np.result_type(stored.dtype, np.float32))
-        blank = ~stored.any(axis=0) if own.zero_fill else None
-        for band, (plane, values) in enumerate(zip(out, stored, strict=True)):
-            with np.errstate(over="ignore"):
-                np.multiply(values, np.float32(own.scale[band]), out=plane)
-            if own.offset[band]:
-                plane += np.float32(own.offset[band])
-            np.putmask(plane, values == fills[band] if blank is None else blank, np.nan)
-        return out
+    boxes: list[Window]
+    exact: bool
+    cut: bool
 
 
-def mosaic(
-    files: Sequence[Source], crs: Any = None, resolution: Resolution = None, grid: Grid | None = None
-) -> Mosaic:
-    """Files on `grid`, or on the one that `crs`, `resolution` and the files' own grids give."""
-    _check_placed(files, crs)
-    grid = grid or common_grid([file.grid for file in files], crs, resolution)
-    windows = [aligned(file.grid, grid) for file in files]
-    exact = np.array([window is not None for window in windows])
-    # A margin covers the bulge of a warped edge between the points that were projected.
-    boxes = np.array([w or reach(file.grid, grid).padded(2) for w, file in zip(windows, files, strict=True)])
-    kinds: dict[int, Source] = {}
+def mosaic(files: Sequence[Source], grid: Grid) -> Mosaic:
+    """Files on a grid, in order of precedence."""
+    known: dict[tuple, _Place] = {}
+    places = []
     for file in files:
-        kinds.setdefault(id(file.bands), file)
-    orders = {key: _order(files[0], file) for key, file in kinds.items()}
-    described = [kinds[key].bands if at is None else kinds[key].bands.take(at) for key, at in orders.items()]
-    first, dtype = described[0], files[0].dtype
-    converted = any(file.dtype != dtype for file in files) or not all(
-        _stored_alike(first, b) for b in described
-    )
-    bands = replace(
-        first, good=np.all([b.good for b in described], axis=0), separate=any(b.separate for b in described)
-    )
-    if converted:
-        dtype = np.dtype(np.float32)
-        bands = Bands.of(
-            len(bands), bands.labels, bands.wavelengths, good=bands.good, separate=bands.separate
-        )
-    elif dtype.kind != "f" and np.isnan(bands.nodata).any():
-        _check_seen(files, boxes, exact)
-        if not (_without_gaps(boxes, grid) if exact.all() else _encloses(files[0].grid, grid)):
-            dtype, fill = with_fill(dtype)
-            bands = replace(bands, nodata=np.where(np.isnan(bands.nodata), fill, bands.nodata))
+        key = key_of(file.grid)
+        if key not in known:
+            known[key] = _place(file.grid, grid)
+        places.append(known[key])
+    boxes = np.array([box for place in places for box in place.boxes], int).reshape(-1, 4)
+    exact = np.array([place.exact for place in places])
+    orders = band_orders(files)
+    bands, dtype, converted = _storage(files, orders)
+    if dtype.kind != "f" and np.isnan(bands.nodata).any():
+        whole = _without_gaps(boxes, grid) if exact.all() else _encloses(files[0].grid, grid)
+        if not whole:
+            bands, dtype = with_nodata(bands, dtype)
+    block, block_offset = _blocks(files, places)
     return Mosaic(
         grid=grid,
         bands=bands,
         dtype=dtype,
-        block=_block(files, boxes, exact),
-        urls=tuple(url for file in files for url in file.urls),
-        token=storage.token(
-            [file.token for file in files], grid.shape, tuple(grid.transform), grid.crs and grid.crs.wkt
-        ),
+        block=block,
+        block_offset=block_offset,
+        working_bytes=max(file.working_bytes for file in files),
+        urls=tuple(dict.fromkeys(url for file in files for url in file.urls)),
+        token=storage.token([file.token for file in files], key_of(grid)),
         files=files,
         boxes=boxes,
+        owners=np.repeat(np.arange(len(files)), [len(place.boxes) for place in places]),
         exact=exact,
-        orders=[orders[id(file.bands)] for file in files],
+        cut=np.array([place.cut for place in places]),
+        orders=orders,
         converted=converted,
     )
 
 
-def _check_placed(files: Sequence[Source], crs: Any) -> None:
+def on(grid: Grid, files: Sequence[Source]) -> Source:
+    """Files on a grid: the one file itself or a crop of it if that will do, or else their mosaic."""
+    if len(files) == 1:
+        if key_of(files[0].grid) == key_of(grid):
+            return files[0]
+        window = aligned(grid, files[0].grid)
+        if window and window.clipped(files[0].grid.window) == window:
+            return replace(cropped(files[0], window), grid=grid)
+    return mosaic(files, grid)
+
+
+def _place(file: Grid, grid: Grid) -> _Place:
+    window = aligned(file, grid)
+    if window and not _wraps(file, grid):
+        return _Place([window], exact=True, cut=False)
+    boxes = footprints(file, grid)
+    at_both_ends = bool(boxes) and Window.around(boxes).shape[1] == grid.width
+    return _Place(boxes, exact=False, cut=at_both_ends and _is_cut(file, grid))
+
+
+def _wraps(file: Grid, grid: Grid) -> bool:
+    """Whether a file in degrees also lies on a grid 360 degrees further east or west."""
+    west, _, east, _ = grid.bounds
+    return in_degrees(grid.crs) and (file.bounds[2] - 360 > west + 1e-9 or file.bounds[0] + 360 < east - 1e-9)
+
+
+def _is_cut(file: Grid, grid: Grid) -> bool:
+    """Whether a file reaches both edges of a grid's CRS, which are one line on the ground."""
+    west, _, east, _ = grid.bounds
+    if in_degrees(grid.crs):
+        return east - west > 360
+    return is_cut(file, grid.crs)
+
+
+def require_placed(files: Sequence[Source], crs: Any) -> None:
+    """Refuse files that cannot be put on one map."""
     unplaced = [file for file in files if not file.grid.crs]
     if unplaced and (crs is not None or len(unplaced) < len(files)):
         raise LdtsaError(
-            f"{_name(unplaced[0])} has no CRS, so it cannot be placed on the map. Assign it one."
+            f"{name_of(unplaced[0])} has no CRS, so it cannot be placed on the map. Assign it one."
+            + unplaced_hint(unplaced[0].attrs)
         )
-    if len(files) > 1 and (lost := [file for file in unplaced if file.grid.transform.is_identity]):
+    lost = [file for file in unplaced if file.grid.transform.is_identity]
+    if lost and any(file.grid != files[0].grid for file in files):
         raise LdtsaError(
-            f"{_name(lost[0])} has no map grid, so it cannot be a tile of a mosaic. Open it alone."
+            f"{name_of(lost[0])} has no map grid, so it cannot be a tile of a mosaic. Open it alone."
+            + unplaced_hint(lost[0].attrs)
         )
 
 
-def _check_seen(files: Sequence[Source], boxes: np.ndarray, exact: np.ndarray) -> None:
-    """Without nodata, a file on the very grid of the first could never show."""
-    if len(files) > 1 and exact.all() and (boxes == boxes[0]).all():
-        raise LdtsaError(
-            f"{_name(files[0])} and {_name(files[1])} have one grid and no nodata, so as a mosaic the first "
-            "would hide the rest. Open one, or stack their bands with xarray.concat."
-        )
+def band_orders(files: Sequence[Source], wanted: np.ndarray | None = None) -> list[np.ndarray | None]:
+    """For each file, the positions of the first file's bands, or of those `wanted`; None for all in order."""
+    orders: dict[int, np.ndarray | None] = {}
+    for file in files:
+        if id(file.bands) not in orders:
+            orders[id(file.bands)] = _order(files[0], file, wanted)
+    return [orders[id(file.bands)] for file in files]
 
 
-def _order(first: Source, file: Source) -> np.ndarray | None:
+def _order(first: Source, file: Source, wanted: np.ndarray | None) -> np.ndarray | None:
     if len(file.bands) != len(first.bands) and 1 in (len(file.bands), len(first.bands)):
         raise LdtsaError(
-            f"{_name(first)} has {len(first.bands)} bands and {_name(file)} has {len(file.bands)}; "
-            "the tiles of a mosaic need the same bands. Name only the scene's files."
+            f"{name_of(first)} has {len(first.bands)} bands and {name_of(file)} has {len(file.bands)}; "
+            "tiles and dates need the same bands. Name only the scene's files."
         )
     try:
-        order = match_bands(first.bands, file.bands)
+        order = match_bands(first.bands, file.bands, wanted)
     except LdtsaError as error:
-        raise LdtsaError(f"{_name(file)} does not have the bands of {_name(first)}. {error}") from None
+        raise LdtsaError(
+            f"{name_of(file)} does not have the bands of {name_of(first)}. Keep those that all files have "
+            f"with bands=. {error}"
+        ) from None
     return None if np.array_equal(order, np.arange(len(file.bands))) else order
+
+
+def _storage(files: Sequence[Source], orders: Sequence[np.ndarray | None]) -> tuple[Bands, np.dtype, bool]:
+    """A mosaic's bands and dtype, and whether those are physical values since its files differ."""
+    kinds = {id(file.bands): (file.bands, order) for file, order in zip(files, orders, strict=True)}
+    described = [bands if order is None else bands.take(order) for bands, order in kinds.values()]
+    first = described[0]
+    good = np.all([bands.good for bands in described], axis=0)
+    separate = any(bands.separate for bands in described)
+    dtype = files[0].dtype
+    if all(file.dtype == dtype for file in files) and all(_stored_alike(first, bands) for bands in described):
+        return replace(first, good=good, separate=separate), dtype, False
+    physical = Bands.of(len(first), first.labels, first.wavelengths, good=good, separate=separate)
+    return physical, np.dtype(np.float32), True
 
 
 def _stored_alike(one: Bands, other: Bands) -> bool:
@@ -219,26 +168,38 @@ def _stored_alike(one: Bands, other: Bands) -> bool:
 
 def _without_gaps(boxes: np.ndarray, grid: Grid) -> bool:
     areas = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
-    whole = shapely.box(*grid.window)
-    return bool(areas.sum() >= whole.area and shapely.union_all(shapely.box(*boxes.T)).covers(whole))
+    if areas.sum() < math.prod(grid.shape):
+        return False
+    import shapely
+
+    return bool(shapely.union_all(shapely.box(*boxes.T)).covers(shapely.box(*grid.window)))
 
 
 def _encloses(outer: Grid, inner: Grid) -> bool:
     """Whether every pixel's centre of one grid lies in another of the same CRS."""
     rows, cols = np.meshgrid([0.5, inner.height - 0.5], [0.5, inner.width - 0.5])
-    places = np.reshape(outer.to_pixels(*inner.to_map(rows, cols)), (2, -1)).T + _NUDGE
+    places = np.reshape(outer.to_pixels(*inner.to_map(rows, cols)), (2, -1)).T + NUDGE
     return not transformer(outer.crs, inner.crs) and bool(np.all((places >= 0) & (places < outer.shape)))
 
 
-def _block(files: Sequence[Source], boxes: np.ndarray, exact: np.ndarray) -> tuple[int, int]:
-    """The files' usual block, along each axis on which most of them start at a multiple of it."""
-    blocks = Counter(tuple(map(min, file.block, file.grid.shape)) for file in files)
-    rows, cols = (
-        size if np.mean(exact & (boxes[:, axis] % size == 0)) > 0.5 else 1
-        for axis, size in enumerate(blocks.most_common(1)[0][0])
-    )
-    return rows, cols
+def _blocks(files: Sequence[Source], places: Sequence[_Place]) -> tuple[tuple[int, int], tuple[int, int]]:
+    """The files' usual block and its offset, along each axis on which most of their blocks line up."""
+    usual, _ = Counter(tuple(map(min, file.block, file.grid.shape)) for file in files).most_common(1)[0]
+    sizes = [1, 1]
+    offsets = [0, 0]
+    for axis, size in enumerate(usual):
+        found = Counter(
+            (file.block_offset[axis] - place.boxes[0][axis]) % size
+            for file, place in zip(files, places, strict=True)
+            if place.exact
+        )
+        for offset, count in found.items():
+            if count > len(files) / 2:
+                sizes[axis] = size
+                offsets[axis] = offset
+    return (sizes[0], sizes[1]), (offsets[0], offsets[1])
 
 
-def _name(file: Source) -> str:
-    return redact(file.urls[0])
+def name_of(file: Source) -> str:
+    """A file as messages name it."""
+    return redact(file.urls[0]) if file.urls else "the array"

@@ -106,3 +106,48 @@ def test_a_glob_works_in_a_folder_with_brackets_in_its_name(tmp_path):
     band_files(folder)
     for pattern, count in (("day 1/*.tif", 3), ("day 1/B[12].tif", 2), ("day [0-9]/B?.tif", 2), ("*/B*", 3)):
         np.testing.assert_array_equal(open_scene(folder.parent / pattern).values, VALUES[:count])
+
+
+@pytest.mark.parametrize("described", ["wavelengths", "names", "neither"])
+def test_cubes_of_other_bands_on_one_grid_are_stacked(tmp_path, described):
+    values = cube(14)
+    values[:8, 0, 0] = 0
+    values[3, 1, 1] = 0
+    about = {
+        "wavelengths": [*np.linspace(420, 990, 8), *np.linspace(940, 2400, 6)],
+        "names": list("abcdefghijklmn"),
+    }
+    paths = []
+    for name, part in (("vnir", slice(8)), ("swir", slice(8, None))):
+        options = {described: about[described][part]} if described in about else {}
+        paths.append(geotiff(tmp_path / f"{name}.tif", values[part], nodata=0, **options))
+    expected = values.astype(float)
+    expected[:8, 0, 0] = np.nan
+    scene = open_scene(tmp_path if described == "wavelengths" else paths)
+    np.testing.assert_array_equal(physical(scene), expected)
+
+
+def test_cubes_of_two_detectors_are_stacked_for_each_tile_and_date(tmp_path):
+    values = cube(6)
+    for tile, day in ((0, 1), (0, 2), (1, 2)):
+        for name, part, wavelengths in (
+            ("v", values[:3], [500, 600, 700]),
+            ("s", values[3:], [1e3, 15e2, 2e3]),
+        ):
+            path = tmp_path / f"{name}{tile}_2024010{day}.tif"
+            geotiff(path, part + 2 * day, shifted(0, 30 * tile), wavelengths=wavelengths)
+    expected = np.concatenate([values + 3, values + 4], axis=2)
+    np.testing.assert_array_equal(open_scene(tmp_path, time="median"), expected)
+
+
+@pytest.mark.parametrize(
+    ("endings", "labels"), [("123", (1, 2, 3)), (["B2", "B3", "B4"], ("B2", "B3", "B4"))]
+)
+def test_band_names_made_from_file_names_agree(tmp_path, endings, labels):
+    for stem, left in (("west", 0), ("2024.east", 30)):
+        geotiff(
+            tmp_path / f"{stem}.tif", VALUES, shifted(0, left), names=[f"{stem}_{end}" for end in endings]
+        )
+    scene = open_scene(tmp_path)
+    assert bands_of(scene).labels == labels
+    np.testing.assert_array_equal(scene, np.tile(VALUES, 2))

@@ -1,4 +1,5 @@
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -7,8 +8,7 @@ from affine import Affine
 from rasterio.warp import Resampling, reproject, transform
 
 from ldtsa_dask.errors import LdtsaError, ReadError
-from ldtsa_dask.io import storage
-from ldtsa_dask.io.mosaic.collection import open_files
+from ldtsa_dask.io.mosaic.collection import Options, open_files
 from ldtsa_dask.io.scenes import open_scene
 from ldtsa_dask.scene.arrays import bands_of, grid_of
 from ldtsa_dask.scene.grid import Grid, Window
@@ -46,7 +46,7 @@ def test_a_gap_is_nodata_and_costs_no_read(tmp_path, nodata, dtype):
     expected[:, 20:, 20:40] = np.nan
     assert open_scene(paths).dtype == dtype
     np.testing.assert_array_equal(physical(open_scene(paths, chunks=16)), expected)
-    source = open_files(paths, None, None, None)
+    source = open_files(paths)
     assert not source.covers(Window(20, 20, 40, 40)) and source.covers(Window(19, 20, 40, 40))
     for path in paths[1:]:
         path.unlink()
@@ -158,7 +158,7 @@ def test_tiles_of_one_rotated_grid_are_not_resampled(tmp_path):
 def test_many_files_are_read_by_workers_and_pickle_small(tmp_path, client):
     values = cube(50, 24, 24)
     tiles(tmp_path, values, 2, wavelengths=list(range(400, 450)))
-    source = open_files([tmp_path], None, None, None)
+    source = open_files([tmp_path])
     assert len(pickle.dumps(source)) < 144 * (500 + len(str(tmp_path)))
     np.testing.assert_array_equal(open_scene(tmp_path, chunks=12), values)
 
@@ -174,7 +174,7 @@ def test_files_far_apart_make_a_huge_scene_for_nothing(tmp_path, no_compute):
 def test_a_failed_read_is_tried_again(tmp_path, monkeypatch):
     paths = tiles(tmp_path)
     scene, away = open_scene(paths), paths[3].rename(tmp_path / "away")
-    monkeypatch.setattr(storage.time, "sleep", lambda seconds: away.exists() and away.rename(paths[3]))
+    monkeypatch.setattr("time.sleep", lambda seconds: away.exists() and away.rename(paths[3]))
     np.testing.assert_array_equal(scene, VALUES)
 
 
@@ -206,7 +206,7 @@ def test_a_much_coarser_grid_reads_its_source_in_pieces(tmp_path, monkeypatch):
     path = geotiff(
         tmp_path / "a.tif", VALUES, Affine(1, 0, 0, 0, -1, 40), tiled=True, blockxsize=16, blockysize=16
     )
-    source = open_files([path], None, None, 5)
+    source = open_files([path], None, Options(resolution=5))
     read, sizes = source.files[0].read, []
     monkeypatch.setattr(
         source.files[0], "read", lambda window: sizes.append(read(window).nbytes) or read(window)
@@ -220,3 +220,31 @@ def test_a_file_across_the_antimeridian_keeps_both_sides(tmp_path):
     path = geotiff(tmp_path / "a.tif", VALUES, Affine(200, 0, x, 0, -200, y), "EPSG:32660", nodata=0)
     seen = open_scene(path, crs=4326, resolution=0.01).values.any(axis=(0, 1))
     assert len(seen) == 36_000 and seen[0] and seen[-1] and not seen[50:-50].any()
+
+
+@pytest.mark.parametrize(("dtype", "fill"), [("u1", 255), ("u2", 0), ("i2", -9999), ("f4", -3.4e38)])
+@pytest.mark.parametrize(("nodata", "scale"), [(None, None), (250, None), (None, 2)])
+def test_an_undeclared_fill_hides_no_neighbour(tmp_path, dtype, fill, nodata, scale):
+    first = VALUES[:, :, :40].astype(dtype)
+    first[:, :, 30:] = first[:, :3] = fill
+    geotiff(tmp_path / "a.tif", first, nodata=nodata, scale=scale)
+    geotiff(tmp_path / "b.tif", VALUES[:, 1:, 20:].astype(dtype), shifted(1, 20), nodata=nodata)
+    expected = VALUES.astype(float)
+    expected[:, 3:, :30] *= scale or 1
+    expected[:, 0] = expected[:, :3, :20] = np.nan
+    for chunks in (None, 13):
+        np.testing.assert_array_equal(physical(open_scene(tmp_path, chunks=chunks)), expected)
+
+
+@pytest.mark.parametrize("time", [None, "median"])
+def test_remote_files_are_read_side_by_side(tmp_path, monkeypatch, time):
+    for day in range(1, 4):
+        place = ORIGIN if time else shifted(0, 60 * day)
+        geotiff(tmp_path / f"2024010{day}.tif", VALUES, place)
+    source = open_files([tmp_path], None, Options(time=time))
+    files = [date.values for date in source.steps[0]] if time else source.files
+    together = threading.Barrier(3, timeout=20)
+    for file in files:
+        file.urls = ("memory://far",)
+        monkeypatch.setattr(file, "read", lambda *_: (together.wait(), VALUES)[1])
+    np.testing.assert_array_equal(source.read(source.grid.window), VALUES if time else np.tile(VALUES, 3))
