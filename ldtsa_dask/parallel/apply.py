@@ -231,8 +231,8 @@ class OutputLayer(TiledArray):
         return self.prediction.scene.read_bytes() + scratch + super().read_bytes()
 
     @property
-    def application(self) -> Prediction:
-        return self.prediction
+    def read_urls(self) -> tuple[str, ...]:
+        return self.prediction.scene.read_urls
 
 
 Application = Prediction

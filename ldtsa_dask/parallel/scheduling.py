@@ -109,9 +109,8 @@ def _run_on_cluster(client: Client, batches: Iterator[Batch], channel: Channel |
                 for key, job in batch.jobs.items():
                     running[key] = job, futures[key]
                     futures[key].add_done_callback(inbox.put)
-                low_water = max(
-                    batch_size(sum(threads.values()), channel is not None), 2 * sum(threads.values())
-                )
+                count = sum(threads.values())
+                low_water = max(batch_size(count, channel is not None), 2 * count)
                 del futures
             if not running:
                 return

@@ -52,8 +52,9 @@ class TiledArray:
         self.chunking = Chunking(tiling, offset)
 
     @property
-    def deep(self) -> bool:
-        return self.large_blocks
+    def read_urls(self) -> tuple[str, ...]:
+        """The files that its tasks read. A model's training files are among `urls`, but not these."""
+        return self.urls
 
     @property
     def pixel_bytes(self) -> int:
@@ -208,6 +209,10 @@ class Crop(TiledArray):
         tiling = Tiling(area.shape, (size[0], size[1]))
         name = f"crop-{tokenize(base.name, tuple(area))}"
         super().__init__(name, base.depth, base.dtype, tiling, (offset[0], offset[1]))
+
+    @property
+    def read_urls(self) -> tuple[str, ...]:
+        return self.base.read_urls
 
     def _in_base(self, window: Window) -> Window:
         return moved(window, self.area.top, self.area.left)

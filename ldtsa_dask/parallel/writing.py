@@ -39,6 +39,8 @@ _REMOTE_BLOCK_TILES = 4
 #: Up to this many tiles a thread, and threads, the scheduler can keep up with passing halos between tiles.
 _EXCHANGE_TILES = 64
 _EXCHANGE_THREADS = 32
+#: On a cluster only blocks fetch ahead, so for remote files they pay sooner.
+_EXCHANGE_TILES_REMOTE = 16
 #: A line of tiles also needs the chunk at each of its ends.
 _RING = 2
 
@@ -64,7 +66,7 @@ class TileWork:
         self._inputs = [*plain.values(), *(model.prediction.scene for model in models.values())]
         self._stored = [array for array in self._inputs if isinstance(array, Stored)]
         self._remote = any(array.source.remote for array in self._stored)
-        self.sources = list(dict.fromkeys(url for array in self._inputs for url in array.urls))
+        self.sources = list(dict.fromkeys(url for array in self._inputs for url in array.read_urls))
         #: The tiles that may hold data. The others cost no task, read or storage.
         self.tiles = self._tiles()
 
@@ -170,7 +172,10 @@ class TileWork:
         threads = thread_count()
         if longest_line(np.array(todo)) > threads * self._longest_line(waiting):
             return True
-        return not on_threads() and (threads > _EXCHANGE_THREADS or len(todo) > _EXCHANGE_TILES * threads)
+        if on_threads():
+            return False
+        tiles = _EXCHANGE_TILES_REMOTE if self._remote else _EXCHANGE_TILES
+        return threads > _EXCHANGE_THREADS or len(todo) > tiles * threads
 
     def _by_tiles(self, sink: Sink, todo: list[Tile]) -> _Outcomes:
         build = self._tasks.builder(sink, set(todo))

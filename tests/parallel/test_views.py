@@ -16,8 +16,8 @@ from ldtsa_dask.parallel.lazy import lazy_scene, raster_of, source_of
 from ldtsa_dask.parallel.windows import each_pair
 from ldtsa_dask.scene.arrays import grid_of
 from ldtsa_dask.scene.grid import Window
-from tests.parallel.sources import served
-from tests.scenes import fields
+from tests.parallel.sources import served, work_of
+from tests.scenes import fields, scattered
 
 SCENE, TRUTH = fields()
 ISLANDS = [Window(at, at, at + 40, at + 40) for at in range(100, 200_000, 40_960)]
@@ -111,6 +111,16 @@ def test_a_crop_of_a_result_keeps_the_context_beyond_its_edge(fitted, tmp_path):
     ld.write(probabilities[:, 9:50, 20:], tmp_path / "out.zarr")
     expected = fitted(2).predict_proba(SCENE).values[:, 9:50, 20:]
     np.testing.assert_array_equal(xr.open_zarr(tmp_path / "out.zarr").probabilities, expected)
+
+
+def test_workers_need_not_see_the_training_files_of_a_cropped_result(tmp_path):
+    for name in ("old.tif", "new.tif"):
+        ld.write(SCENE, tmp_path / name)
+    model = ld.SceneClassifier(context=0).fit(tmp_path / "old.tif", scattered(TRUTH))
+    crop = model.apply(tmp_path / "new.tif").isel(y=slice(5, None))
+    assert work_of(crop).sources == [str(tmp_path / "new.tif")]
+    with pytest.raises(ld.LdtsaError, match="would change the input"):
+        ld.write(crop.classes, tmp_path / "old.tif", overwrite=True)
 
 
 def test_bands_that_are_combined_share_one_read(tmp_path):
