@@ -60,6 +60,11 @@ class ArraySource(Source):
     step: int = 0
     run: range = range(1)
 
+    @property
+    def gapless(self) -> bool:
+        """Whether `covers` is true everywhere."""
+        return self.stored is None
+
     def covers(self, window: Window) -> bool:
         return self.stored is None or self.stored.covers(window, self.bands)
 

@@ -54,6 +54,11 @@ class GdalSource(Source):
     mappable: bool
     stored: StoredBlocks | None = None
 
+    @property
+    def gapless(self) -> bool:
+        """Whether `covers` is true everywhere."""
+        return self.stored is None
+
     def covers(self, window: Window) -> bool:
         return self.stored is None or self.stored.covers(window, self.bands)
 

@@ -31,6 +31,11 @@ class Stack(Source):
         map_reads(read_band, range(len(parts)), self.remote)
         return out
 
+    @property
+    def gapless(self) -> bool:
+        """Whether `covers` is true everywhere."""
+        return any(getattr(part, "gapless", False) for part in self.parts)
+
     def covers(self, window: Window) -> bool:
         return any(part.covers(window) for part in self.parts)
 
