@@ -7,7 +7,8 @@ import pytest
 import xarray as xr
 
 import ldtsa_dask as ld
-from tests.commands import ROOT, write_job, write_mosaic_job
+from tests.catalogues import write_labels_and_region, write_season
+from tests.commands import ROOT, write_job
 
 PIPELINES = ROOT / "pipelines"
 
@@ -17,6 +18,7 @@ def test_every_recipe_and_notebook_is_run_here():
     assert len(list(PIPELINES.glob("*.ipynb"))) == 2
 
 
+@pytest.mark.slow
 def test_the_demo_recipe_runs_and_runs_again(command):
     pytest.importorskip("tensorly")
     for _ in range(2):
@@ -24,8 +26,11 @@ def test_the_demo_recipe_runs_and_runs_again(command):
     assert json.loads(Path("ldtsa-demo/report.json").read_text())["accuracy"]["overall_accuracy"] > 0.9
 
 
-def test_the_mosaic_recipe_and_then_its_model_applied(command):
-    write_mosaic_job()
+@pytest.mark.slow
+def test_the_stac_recipe_and_then_its_model_on_the_next_year(command, tmp_path):
+    write_season(tmp_path)
+    write_season(tmp_path, 2024, "next-year.json")
+    write_labels_and_region(tmp_path)
 
     assert command(f"run {PIPELINES}/continental.yaml")[::2] == (0, "")
     assert command(f"run {PIPELINES}/apply.yaml")[::2] == (0, "")
@@ -34,8 +39,8 @@ def test_the_mosaic_recipe_and_then_its_model_applied(command):
     assert ld.assess(classes, "fields.gpkg").overall_accuracy > 0.99
     np.testing.assert_array_equal(xr.open_zarr("out/applied.zarr").classes, classes)
 
-    os.chdir("tiles")  # the saved recipe runs from anywhere
-    assert command("run ../out/continental/recipe.yaml -o ../again")[::2] == (0, "")
+    os.chdir("out")  # the saved recipe runs from anywhere
+    assert command("run continental/recipe.yaml -o ../again")[::2] == (0, "")
     np.testing.assert_array_equal(xr.open_zarr("../again/result.zarr").classes, classes)
 
 
@@ -58,9 +63,11 @@ def test_a_mistake_in_a_recipe_is_named(command, tmp_path, text, message):
     assert "LDTSA_DEBUG" not in errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["scene_to_map", "stac_mosaic"])
 def test_notebooks_run_to_an_assessed_map(name, tmp_path, monkeypatch):
-    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    nbclient = pytest.importorskip("nbclient")
+    nbformat = pytest.importorskip("nbformat")
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.delenv("MPLBACKEND", raising=False)
     notebook = nbformat.read(PIPELINES / f"{name}.ipynb", 4)

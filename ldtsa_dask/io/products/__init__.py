@@ -10,6 +10,7 @@ from typing import Any
 from ...scene.axes import Variables
 from ...scene.concurrency import map_reads
 from ...scene.source import Source
+from .. import storage
 from .acquisition import Acquisition, as_sources
 from .delivery import Delivery
 from .finding import deliveries_among, is_metadata, with_archives_listed, without_helper_files, without_strays
@@ -66,7 +67,8 @@ def open_products(
 
     def describe(entry: tuple[ModuleType, Delivery]) -> Acquisition:
         product, delivery = entry
-        return product.describe(replace(delivery, chosen=chosen, offset_given=offset_given))
+        with storage.remembering():  # so that finding a remote file and opening it share one request
+            return product.describe(replace(delivery, chosen=chosen, offset_given=offset_given))
 
     acquisitions = map_reads(describe, deliveries, any(delivery.remote for _, delivery in deliveries))
     acquisitions += acquisitions_of(items, chosen, bounds, offset_given)

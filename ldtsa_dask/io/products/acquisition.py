@@ -15,9 +15,10 @@ from ...scene.grid import Grid
 from ...scene.sensors import SensorBand
 from ...scene.source import Source
 from ...scene.spectral import storable
+from ...scene.views.declared import described_as
 from .. import storage
 from .flags import Rule, flags
-from .parts import concatenated, joined, redescribed, regridded, same_footprint
+from .parts import concatenated, joined, regridded, same_footprint
 
 SURFACE = "surface reflectance"
 TOP_OF_ATMOSPHERE = "top-of-atmosphere values"
@@ -73,7 +74,7 @@ def described(
     if not np.isnan(own.nodata[0]) or file.dtype.kind == "f":
         nodata = own.nodata[0]
     wavelengths = None if wavelength is None else [wavelength]
-    return redescribed(file, Bands.of(1, [label], wavelengths, scale, offset, storable(nodata, file.dtype)))
+    return described_as(file, Bands.of(1, [label], wavelengths, scale, offset, storable(nodata, file.dtype)))
 
 
 def is_converted(file: Source) -> bool:

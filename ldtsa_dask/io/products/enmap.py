@@ -12,11 +12,11 @@ from ...errors import LdtsaError, redact
 from ...scene.bands import Bands
 from ...scene.source import Source
 from ...scene.spectral import storable
+from ...scene.views.declared import described_as
 from .. import storage
 from .acquisition import SURFACE, TOP_OF_ATMOSPHERE, Acquisition, is_converted, utc
 from .delivery import METADATA, Delivery, Part, first_existing, number, read_xml
 from .flags import ENMAP_CIRRUS, NON_ZERO
-from .parts import redescribed
 
 _FILE = re.compile(
     r"(?P<identifier>ENMAP\d\d-_*L(?:2A|1C)-.+?)-(?P<layer>METADATA|HISTORY|SPECTRAL_IMAGE|THUMBNAIL|QL_[A-Z_]+?)"
@@ -85,7 +85,7 @@ def describe(delivery: Delivery) -> Acquisition:
         name=delivery.name,
         product="EnMAP L2A" if surface else "EnMAP L1C",
         time=utc(time and time[1]),
-        layers=[redescribed(cube, bands)],
+        layers=[described_as(cube, bands)],
         quality=[(file, QUALITY[layer]) for layer, file in zip(present, files, strict=True)],
         quantity=SURFACE if surface else TOP_OF_ATMOSPHERE,
     )

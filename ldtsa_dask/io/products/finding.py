@@ -10,12 +10,12 @@ from types import ModuleType
 
 from ...errors import LdtsaError, listing, redact
 from .. import storage
+from ..mosaic.listing import RASTERS
 from . import enmap, hls, landsat, sentinel2
 from .delivery import METADATA, Delivery, Part
 
 _ARCHIVES = {".zip": "zip", ".tar": "tar", ".tar.gz": "tar", ".tgz": "tar"}
 _PRODUCT_ARCHIVE = re.compile(r"S2[A-D]_|L[COTEM]0[4-9]_|HLS\.|ENMAP|PRS_L2D|dims_op_")
-RASTERS = (".tif", ".tiff", ".jp2", ".img", ".hdr", ".nc", ".nc4", ".h5", ".he5", ".hdf5", ".zarr")
 _NO_SCENE = re.compile(r"label|class|truth|train|mask|confidence|novelty|(?<![a-z])gt(?![a-z])", re.I)
 #: Products of one HDF5 file, whose other files are helpers: the name of a granule, and of the cubes
 #: that may stand for it, the best first.

@@ -157,6 +157,9 @@ class Joined(Source):
         map_reads(copy, range(len(self.parts)), self.remote)
         return out
 
+    def covers(self, window: Window) -> bool:
+        return any(part.covers(window) for part in self.parts)
+
 
 def joined(parts: Sequence[Source], bands: Bands) -> Source:
     """Sources on one grid as one, whose bands mean what `bands` says."""
@@ -166,6 +169,7 @@ def joined(parts: Sequence[Source], bands: Bands) -> Source:
         bands=bands,
         dtype=np.result_type(*{part.dtype for part in parts}),
         block=parts[0].block,
+        working_bytes=max(part.working_bytes for part in parts),
         band_block=1 if one_each else parts[0].band_block,
         urls=tuple(dict.fromkeys(url for part in parts for url in part.urls)),
         token=storage.token([part.token for part in parts], hash_of(bands)),
@@ -191,12 +195,6 @@ def concatenated(parts: Sequence[Bands], separate: bool) -> Bands:
         good=column("good"),
         separate=separate,
     )
-
-
-def redescribed(source: Source, bands: Bands) -> Source:
-    """A source whose stored values mean what `bands` says, whatever its file declares."""
-    description = joined([source], bands)
-    return replace(description, working_bytes=source.working_bytes)
 
 
 def stored_variable(

@@ -13,13 +13,13 @@ from ...scene.concurrency import map_reads
 from ...scene.sensors import COMMON_NAMES, SensorBand, plain_name
 from ...scene.source import Source
 from ...scene.spectral import storable
+from ...scene.views.declared import described_as
 from .. import storage
 from . import enmap, hls, landsat, sentinel2
 from .acquisition import SURFACE, TOP_OF_ATMOSPHERE, Acquisition, described, is_converted, utc
 from .delivery import Delivery, chosen_layers
 from .finding import without_helper_files
 from .flags import HLS_FMASK, LANDSAT_QA_PIXEL, SENTINEL_2_SCL, Rule
-from .parts import redescribed
 from .sentinel2_offset import offset_by_pixels, offset_of_baseline
 from .stac_assets import Asset
 from .stac_items import Item
@@ -216,7 +216,7 @@ def _known_layers(
         layer = _with_stated_values(asset, layer)
         # That does not hold for the original JPEG 2000 files, to which its items also link.
         if removed and not storage.file_name(asset.url).endswith(".jp2"):
-            layer = redescribed(layer, replace(layer.bands, offset=np.zeros(1)))
+            layer = described_as(layer, replace(layer.bands, offset=np.zeros(1)))
         layers.append(layer)
     return layers
 
@@ -245,7 +245,7 @@ def _with_stated_values(asset: Asset, file: Source) -> Source:
         if stated is not None and len(stated) in (1, len(file.bands)):
             values = np.broadcast_to(stated, len(file.bands)).copy()
             changes[name] = storable(values, file.dtype) if name == "nodata" else values
-    return redescribed(file, replace(file.bands, **changes))  # type: ignore[arg-type]
+    return described_as(file, replace(file.bands, **changes))  # type: ignore[arg-type]
 
 
 def _as_stated(asset: Asset, file: Source) -> Source:
@@ -272,7 +272,7 @@ def _as_stated(asset: Asset, file: Source) -> Source:
         and len(set(colours)) == len(bands)
     ):
         bands = replace(bands, labels=tuple(colours))
-    return redescribed(file, bands)
+    return described_as(file, bands)
 
 
 def _data_assets(item: Item, assets: Sequence[Asset], chosen: Sequence[str] | None) -> list[Asset]:

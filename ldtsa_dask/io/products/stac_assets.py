@@ -18,8 +18,8 @@ from ...scene.sensors import COMMON_NAMES, plain_name
 from ...scene.source import Source
 from ...scene.spectral import storable
 from .. import storage
+from ..mosaic.listing import CONTAINERS, RASTERS
 from ..readers.detect import open_source
-from .finding import RASTERS
 from .flags import NON_ZERO, Rule
 from .parts import deferred
 
@@ -107,9 +107,7 @@ class Asset:
     @property
     def is_container(self) -> bool:
         """Whether it is a file of several variables, which only its reader can describe."""
-        by_name = (
-            storage.file_name(self.url).lower().endswith((".nc", ".nc4", ".h5", ".he5", ".hdf5", ".zarr"))
-        )
+        by_name = storage.file_name(self.url).lower().endswith(CONTAINERS)
         return by_name or bool(re.search(r"hdf|netcdf|zarr", str(self.fields.get("type"))))
 
     @property

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from ...errors import LdtsaError, redact
 from ...scene.concurrency import map_reads
 from .. import storage
-from .finding import RASTERS
+from ..mosaic.listing import RASTERS
 
 #: More items than this are refused. A year of Sentinel-2 over Europe has about 150,000.
 MOST_ITEMS = 200_000

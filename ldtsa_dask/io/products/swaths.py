@@ -12,12 +12,13 @@ from rasterio.crs import CRS
 from ...errors import LdtsaError, redact
 from ...scene.axes import Variables
 from ...scene.bands import Bands
+from ...scene.fills import fill_in, with_fill
 from ...scene.grid import Grid, Window
 from ...scene.sensors import WATER_VAPOUR, outside
 from ...scene.source import Source
 from ...scene.spectral import fills_of, nanometres
 from .. import storage
-from ..readers.common import fill_in, resampled, with_fill
+from ..readers.common import resampled
 from ..readers.container import Container, plain
 from ..readers.detect import open_source
 from .acquisition import utc
