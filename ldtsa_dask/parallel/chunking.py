@@ -8,7 +8,6 @@ from functools import cached_property
 from itertools import product
 
 from ..scene.grid import Tile, Tiling, Window
-from ..scene.views.crop import moved
 
 
 @dataclass(frozen=True)
@@ -45,12 +44,12 @@ class Chunking:
         return iter(self._uncropped)
 
     def window(self, chunk: Tile) -> Window:
-        window = moved(self._uncropped.window(chunk), -self.offset[0], -self.offset[1])
+        window = self._uncropped.window(chunk).shifted(-self.offset[0], -self.offset[1])
         return window.clipped(self.tiling.whole)
 
     def touching(self, window: Window) -> list[Tile]:
         """The chunks that overlap a window."""
-        return self._uncropped.touching(moved(window.clipped(self.tiling.whole), *self.offset))
+        return self._uncropped.touching(window.clipped(self.tiling.whole).shifted(*self.offset))
 
     def enclosing(self, window: Window) -> Window:
         """The smallest window of whole chunks that holds a window."""

@@ -18,7 +18,6 @@ from dask.typing import Key
 
 from ..model.mapper import Mapper
 from ..scene.grid import Tile, Window
-from ..scene.views.crop import moved
 from .graph import Graph, Node
 from .tiles import TiledArray, assemble, cut, stitched, view
 
@@ -51,7 +50,7 @@ class HaloPlanner:
         """All results of a chunk with data."""
         height, width = self.scene.tiling.shape
         window = self.scene.chunking.window(chunk)
-        shifted = moved(window, self.halo, self.halo)
+        shifted = window.shifted(self.halo, self.halo)
         # The last pieces reach to the scene's edge, so the search stops at its last pixel.
         shifted = shifted._replace(top=min(shifted.top, height - 1), left=min(shifted.left, width - 1))
         areas = []
@@ -88,7 +87,7 @@ class HaloPlanner:
         """A chunk's window moved up and left by the halo, less any margin that is empty or not wanted."""
         height, width = self.scene.tiling.shape
         window = self.scene.chunking.window(chunk)
-        area = moved(window, -self.halo, -self.halo)
+        area = window.shifted(-self.halo, -self.halo)
         if window.bottom == height:
             area = area._replace(bottom=height)
         if window.right == width:

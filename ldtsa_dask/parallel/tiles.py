@@ -13,7 +13,6 @@ from dask.typing import Key
 
 from ..kernels import buffers
 from ..scene.grid import Tile, Tiling, Window
-from ..scene.views.crop import moved
 from . import plan
 from .chunking import Chunking, in_order, tiles_with_data
 from .graph import Graph, Node
@@ -215,7 +214,7 @@ class Crop(TiledArray):
         return self.base.read_urls
 
     def _in_base(self, window: Window) -> Window:
-        return moved(window, self.area.top, self.area.left)
+        return window.shifted(self.area.top, self.area.left)
 
     def window(self, graph: Graph, window: Window) -> Node:
         return self.base.window(graph, self._in_base(window))

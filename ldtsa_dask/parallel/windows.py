@@ -11,7 +11,6 @@ from dask.task_spec import DataNode, Task
 from numpy.typing import DTypeLike
 
 from ..scene.grid import Tile, Tiling, Window
-from ..scene.views.crop import moved
 from .graph import Graph, Node, Shared, call
 from .lazy import lazy_array, raster_of, rasters_of
 from .progress import tracked
@@ -41,7 +40,7 @@ def each_pair(
     for tile in tiles:
         whole = tiled.tiling.window(tile)
         parts = Tiling(whole.shape, (side, side))
-        jobs += [(tile, moved(parts.window(part), whole.top, whole.left)) for part in parts]
+        jobs += [(tile, parts.window(part).shifted(whole.top, whole.left)) for part in parts]
 
     def build(graph: Graph, job: tuple[Tile, Window]) -> Node:
         tile, window = job

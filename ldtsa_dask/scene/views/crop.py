@@ -26,7 +26,7 @@ class Cropped(Source):
         return self.base.covers(self._in_base(window))
 
     def _in_base(self, window: Window) -> Window:
-        return moved(window, self.window.top, self.window.left)
+        return window.shifted(self.window.top, self.window.left)
 
 
 def cropped(source: Source, window: Window) -> Source:
@@ -52,8 +52,3 @@ def description_of(source: Source, change: object) -> dict[str, Any]:
     description = {field.name: getattr(source, field.name) for field in fields(Source)}
     description["token"] = sha256(repr((source.token, change)).encode()).hexdigest()[:32]
     return description
-
-
-def moved(window: Window, down: int, across: int) -> Window:
-    """A window shifted by some rows and columns."""
-    return Window(window.top + down, window.left + across, window.bottom + down, window.right + across)
