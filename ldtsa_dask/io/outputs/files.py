@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ...errors import redact
-from ..storage import is_local, locate
+from ..storage import is_local, locate, remote
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -39,6 +39,8 @@ def for_each(url: str, func: Callable[[Item], Result], items: Iterable[Item]) ->
 def read(url: str) -> bytes:
     if is_local(url):
         return Path(url).read_bytes()
+    if remote.is_s3(url):
+        return remote.start(remote.fetch(url)).result().data  # s3fs would first ask for its size
     fs, path = locate(url)
     return fs.cat_file(path)
 
@@ -88,7 +90,7 @@ def entries(url: str) -> set[str] | None:
     """The names in a folder, or None if nothing is at `url`. Of a file, its own name."""
     fs, path = locate(url)
     parent, _, name = path.rpartition("/")
-    if "s3" in fs.protocol and parent:
+    if remote.is_s3(url) and parent:
         # One request, where `ls` of a missing folder would go on to list all of its parent.
         found = fs.find(parent, prefix=f"{name}/", maxdepth=1, withdirs=True)
         return {entry.removeprefix(path).strip("/") for entry in found} - {""} or None
@@ -105,7 +107,7 @@ def tree(folder: str, prefix: str = "") -> list[str]:
     else:
         fs, path = locate(folder)
         parent, _, name = path.rpartition("/")
-        if "s3" in fs.protocol and parent:
+        if remote.is_s3(folder) and parent:
             names = fs.find(parent, prefix=f"{name}/{prefix}")  # one request, even if there is nothing
         else:
             names = fs.find(path, prefix=prefix) if fs.async_impl else fs.find(path)
@@ -121,7 +123,7 @@ def delete(folder: str, names: Sequence[str]) -> None:
         with suppress(FileNotFoundError):
             fs.rm_file(path)
 
-    if paths and "s3" in fs.protocol and not any(map(glob.has_magic, paths)):
+    if paths and remote.is_s3(folder) and not any(map(glob.has_magic, paths)):
         fs.rm(paths)  # a thousand a request
     else:
         for_each(folder, delete_one, paths)

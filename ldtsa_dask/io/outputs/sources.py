@@ -7,18 +7,27 @@ the time, and only a resumed run pays for looking at every chunk.
 
 from __future__ import annotations
 
+import itertools
 import json
+import math
 import os
 import re
 import time
+import uuid
 from collections.abc import Iterator, Sequence
+from datetime import datetime
+from email.utils import parsedate_to_datetime
+from functools import partial
 
 from ..readers.common import is_store
-from ..storage import file_name, is_local, locate, token
+from ..storage import file_name, is_local, list_files, locate, remote, token
 from . import files
 
 #: How many files of a store are listed at a run's start: these, and some more for each tile of its job.
-LISTED, LISTED_A_TILE = 10_000, 200
+LISTED = 10_000
+LISTED_A_TILE = 200
+#: Where the clients of S3, Azure and the others give a file's time.
+_TIME_KEYS = ("LastModified", "last_modified", "mtime")
 _SINGLE_FILE = re.compile(
     r"\.(tiff?|jp2|vrt|nc4?|h5|he5|hdf5?|hdr|img|dat|bil|bip|bsq|mat|np[yz]|xml|json)$", re.I
 )
@@ -44,9 +53,14 @@ def have_changed(urls: Sequence[str], state: str) -> bool:
         if isinstance(noted, str):
             if _digest(list_files(url) or {}) != noted:
                 return True
-        elif noted is None or any(when > noted for when in _times_of_change(url)):
+        elif noted is None or any(_may_be_after(when, noted) for when in _times_of_change(url)):
             return True
     return False
+
+
+def _may_be_after(when: float, start: float) -> bool:
+    """Servers and some file systems cut their times to whole seconds."""
+    return when > start or when == math.floor(start)
 
 
 def _digest(listed: dict[str, str]) -> str:
@@ -72,11 +86,34 @@ def _times_of_change(url: str) -> Iterator[float]:
             yield from (os.stat(os.path.join(folder, name)).st_ctime for name in names)
     elif not is_store(url):
         return
+    elif remote.is_web(url):
+        yield from files.for_each(url, partial(_time_on_web, url), _chunk_keys(url))
+    else:
+        fs, path = locate(url)
+        for info in fs.find(path, detail=True).values():
+            when = next((info[key] for key in _TIME_KEYS if key in info), math.inf)
+            yield when.timestamp() if isinstance(when, datetime) else when
 
 
-def list_files(url: str, most: int | None = None) -> dict[str, str] | None:
-    if url.startswith("http"):
-        return None
-    fs, path = locate(url)
-    found = fs.find(path, detail=True)
-    return {name: f"{info['size']} {info.get('mtime') or info.get('ETag')}" for name, info in found.items()}
+def _chunk_keys(url: str) -> Iterator[str]:
+    """Every key that a chunk of the store may have."""
+    import zarr
+
+    from ..readers.zarr_store import store_at
+
+    root = zarr.open(store_at(url, uuid.uuid4().hex), mode="r")
+    members = root.members(max_depth=None) if isinstance(root, zarr.Group) else [("", root)]
+    for name, array in members:
+        if isinstance(array, zarr.Array):
+            steps = zip(array.shape, array.shards or array.chunks, strict=True)
+            for index in itertools.product(*(range(-(-length // step)) for length, step in steps)):
+                yield f"{name}/{array.metadata.encode_chunk_key(index)}".lstrip("/")
+
+
+def _time_on_web(url: str, key: str) -> float:
+    """A server that does not say when a chunk changed gives no reason to trust it."""
+    try:
+        modified = remote.start(remote.fetch(f"{url}/{key}", 0, 1)).result().modified
+    except FileNotFoundError:
+        return 0
+    return parsedate_to_datetime(modified).timestamp() if modified else math.inf
