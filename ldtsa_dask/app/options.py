@@ -103,6 +103,7 @@ LABELS = together(
     single("--layer", metavar="NAME", help="The layer of a GeoPackage that has several."),
     single("--labels-crs", metavar="CRS", help="The labels' CRS, where their file has none."),
     single("--labels-variable", metavar="NAME", help="The label array in a file that holds several."),
+    repeated("--labels-nodata", metavar="VALUE", help="A value of a label raster that means unlabelled."),
 )
 CONTEXT = single(
     "--context", type=_level, metavar="auto|LEVEL", help="Spatial context; 0 is per pixel. [default: auto]"

@@ -138,6 +138,7 @@ class WithLabels(Job):
     layer: str | None = None
     labels_crs: str | None = None
     labels_variable: str | None = None
+    labels_nodata: Annotated[list[FiniteFloat], BeforeValidator(_as_list)] | None = None
 
 
 class Fit(OnScene, WithLabels):

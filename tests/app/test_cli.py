@@ -20,7 +20,7 @@ from tests.commands import ldtsa, write_job
 from tests.s3 import KEY, SECRET, bucket, s3_environment, upload  # noqa: F401
 
 CLASSIFY = "classify scene.tif --labels train.tif --context 0 -o out"
-REPEATABLE = {"labels", "test"}
+REPEATABLE = {"labels", "test", "labels_nodata"}
 GEOTIFFS = {"classes.tif", "confidence.tif", "novelty.tif"}
 FILES = GEOTIFFS | {"model.npz", "result.zarr", "report.json", "report.html", "recipe.yaml"}
 

@@ -13,6 +13,7 @@ from ...errors import LdtsaError
 from ...io.outputs.targets import write_text
 from ...io.storage import token
 from ...labels import Labels
+from ...labels.reading.columns import Absent
 from ...labels.sampling import require_overlap, sample
 from ...parallel.lazy import raster_of, urls_of
 from ...plot.digest import Digest
@@ -42,7 +43,7 @@ def classify_into(out: folder.Folder, job: recipe.Classify) -> None:
     model = unfitted(job)
     scene = scene_of(job)
     labels = labels_of(job, job.labels, job.colours)
-    test = labels_of(job, job.test) if job.test else None
+    test = _test_labels(job, job.test) if job.test else None
     if job.probability_sample and (test is None or test.has_polygons):
         raise LdtsaError("--probability-sample needs reference points or pixels. Give them with --test FILE.")
     plan = plan_of(model, scene, labels)
@@ -55,14 +56,7 @@ def classify_into(out: folder.Folder, job: recipe.Classify) -> None:
     inputs = [*urls_of(scene), *labels.urls, *job.side_files().values()]
     if test is not None:
         inputs += test.urls
-    out.check(
-        job.resolved(),
-        run_id,
-        inputs,
-        [
-            *urls_of(scene),
-        ],
-    )
+    out.check(job.resolved(), run_id, inputs, [*urls_of(scene), *labels.worker_urls])
 
     with scheduler_for(job.cluster, plan):
         plan.require_fit()
@@ -88,6 +82,17 @@ def classify_into(out: folder.Folder, job: recipe.Classify) -> None:
     for paragraph in (report.accuracy or _NO_ESTIMATE, describe_fills(fills), report.unknown, ending):
         if paragraph:
             say(f"\n{paragraph}")
+
+
+def _test_labels(job: recipe.Classify, paths: list[str]) -> Labels:
+    try:
+        return labels_of(job, paths)
+    except Absent as missing:
+        # Points from `ldtsa reference` have their own layer and column, whatever the training labels have.
+        try:
+            return labels_of(job.model_copy(update={"column": "class", "layer": None}), paths)
+        except LdtsaError:
+            raise missing from None
 
 
 def _saved_model(out: folder.Folder, scene: xr.DataArray, labels: Labels) -> SceneClassifier:

@@ -55,6 +55,6 @@ def plan_of(model: SceneClassifier, scene: xr.DataArray, labels: Labels) -> Plan
 
 
 def train(model: SceneClassifier, scene: xr.DataArray, labels: Labels) -> None:
-    require_visible([*urls_of(scene), *labels.urls])
+    require_visible([*urls_of(scene), *labels.worker_urls])
     model.fit(scene, labels)
     say(f"{model.summary_}\n")

@@ -33,4 +33,6 @@ def labels_of(job: recipe.WithLabels, paths: list[str], colours: str | dict | No
         layer=job.layer,
         crs=job.labels_crs,
         variable=job.labels_variable,
+        nodata=job.labels_nodata,
+        colours=colours,
     )
