@@ -17,7 +17,7 @@ from ..io.outputs.cog import Visitor, write_geotiffs
 from ..io.outputs.filling import Filling
 from ..io.outputs.record import Record
 from ..io.outputs.store import Store
-from ..io.outputs.targets import exists_error, require_apart, require_free_file, write_text
+from ..io.outputs.targets import exists_error, require_all_apart, require_free_file, write_text
 from ..io.scenes import open_layer
 from ..io.storage import absolute, is_local, locate
 
@@ -75,13 +75,12 @@ class Folder:
         fs, path = locate(self[name])
         return fs.exists(path)
 
-    def check(self, recipe: str, run_id: str, inputs: Sequence[str], read: Sequence[str] = ()) -> None:
+    def check(self, recipe: str, run_id: str, inputs: Sequence[str], read: Sequence[str]) -> None:
         """Refuse to replace an input, or without `overwrite` the beginnings of another run.
 
         `read` are the rasters that the model and the map come from. A run whose rasters changed is another.
         """
-        for name in _MEMBERS:
-            require_apart(f"{self.target}/{name}", inputs)
+        require_all_apart([f"{self.target}/{name}" for name in (*_MEMBERS, NEXT)], inputs)
         begun = recipe_in(self.place)
         stamp = f"# run {run_id}\n"
         _, found, state = begun.removesuffix(stamp).rpartition(_SOURCES)

@@ -10,35 +10,44 @@ from pathlib import Path
 
 from ...errors import LdtsaError, redact
 from ...parallel.scheduling import require_on_workers
-from ..storage import is_local, locate
+from ..storage import is_local, is_web, locate
 from . import files
 from .claims import claim, resolved
 
 
 def require_apart(target: str, inputs: Iterable[str]) -> None:
     """Refuse an output that is an input, holds one or lies inside one."""
-    ours = f"{resolved(target)}/"
+    require_all_apart([target], inputs)
+
+
+def require_all_apart(targets: Sequence[str], inputs: Iterable[str]) -> None:
+    """`require_apart` for several outputs, resolving each of a mosaic's many files once."""
+    outputs = {target: f"{resolved(target)}/" for target in targets}
     for url in inputs:
         theirs = f"{resolved(url)}/"
-        if ours.startswith(theirs) or theirs.startswith(ours):
-            raise LdtsaError(
-                f"Writing to {redact(target)} would change the input {redact(url)}. Choose another output."
-            )
+        for target, ours in outputs.items():
+            if ours.startswith(theirs) or theirs.startswith(ours):
+                raise LdtsaError(
+                    f"Writing to {redact(target)} would change the input {redact(url)}. Choose another output."
+                )
 
 
 def require_visible(inputs: Sequence[str]) -> None:
     """Refuse inputs that some worker cannot see. Of many files a few are tried; a read fails on the rest."""
-    require_on_workers(partial(_require_present, inputs[:: max(1, len(inputs) // 8)]))
+    # A web server need not answer for a store's folder, and is the same for all.
+    private = [url for url in inputs if not is_web(url)]
+    tried = private[:: max(1, len(private) // 8)]
+    if tried:
+        require_on_workers(partial(files.for_each, tried[0], _require_present, tried))
 
 
-def _require_present(urls: Iterable[str]) -> None:
-    for url in urls:
-        fs, path = locate(url)
-        if not fs.exists(path):
-            raise FileNotFoundError(
-                f"A worker cannot see {redact(url)}. Put it on a shared file system or in object storage, "
-                "and give the workers access."
-            )
+def _require_present(url: str) -> None:
+    fs, path = locate(url)
+    if not fs.exists(path):
+        raise FileNotFoundError(
+            f"A worker cannot see {redact(url)}. Put it on a shared file system or in object storage, "
+            "and give the workers access."
+        )
 
 
 def require_free_file(target: str, overwrite: bool) -> None:
@@ -46,7 +55,7 @@ def require_free_file(target: str, overwrite: bool) -> None:
     fs, path = locate(target)
     if fs.isdir(path):
         raise LdtsaError(f"{redact(target)} is a folder; expected the name of a file to write.")
-    if fs.exists(path) and not overwrite:
+    if not overwrite and fs.exists(path):
         raise exists_error(target)
 
 
