@@ -91,6 +91,11 @@ def mapping_paths(text: object, degrees: bool = False) -> list[str]:
     """The variables that a CF `grid_mapping` names, as in "crs", "/crs" or "utm: x y wgs84: lat lon".
 
     Those for longitudes and latitudes come first if the array's axes are in `degrees`, and else last.
+
+    Examples
+    --------
+    >>> mapping_paths("wgs84: lat lon utm: x y")
+    ['utm', 'wgs84']
     """
     entries = re.findall(r"([^\s:]+)\s*:((?:\s*[^\s:]+(?=\s|$)(?!\s*:))*)", str(text))
     if not entries:

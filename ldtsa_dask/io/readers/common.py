@@ -1,4 +1,4 @@
-"""What readers share: tokens, telling formats, room for a fill value, and reading scattered pixels."""
+"""What readers share: tokens, telling formats, and reading scattered pixels."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 from ...kernels import buffers
 from ...parallel import plan
 from ...scene.bands import Bands
+from ...scene.fills import fill_in, with_fill  # noqa: F401
 from ...scene.grid import Grid, Window
 from ...scene.source import Source
 from .. import storage
@@ -47,16 +48,14 @@ def is_tiff(url: str) -> bool:
     return first_bytes(url).startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"))
 
 
-def with_fill(dtype: np.dtype) -> tuple[np.dtype, float]:
-    """A dtype that holds every value of another, and a fill that is none of them."""
-    if dtype.kind == "f" or dtype.itemsize > 2:
-        return np.result_type(dtype, np.float32), np.nan
-    wider = np.dtype(f"i{2 * dtype.itemsize}")
-    return wider, float(np.iinfo(wider).min)
-
-
 def natural(text: str) -> list[str | int]:
-    """A sort key by which B2 comes before B10."""
+    """A sort key by which B2 comes before B10.
+
+    Examples
+    --------
+    >>> sorted(["B10", "b2"], key=natural)
+    ['b2', 'B10']
+    """
     return [int(part) if n % 2 else part.lower() for n, part in enumerate(re.split(r"(\d+)", text))]
 
 
@@ -100,9 +99,3 @@ def _pixels(source: Source, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
     for plane, target in zip(block, out, strict=True):
         plane.take(places, out=target, mode="clip")  # the default mode copies through a buffer
     return out
-
-
-def fill_in(values: np.ndarray, bands: Bands, where: np.ndarray) -> None:
-    """Set some pixels of (band, y, x) values to each band's fill."""
-    if where.any():
-        np.copyto(values, bands.nodata[:, None, None].astype(values.dtype), where=where)

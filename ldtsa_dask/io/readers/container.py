@@ -12,7 +12,7 @@ import xarray as xr
 
 from ...errors import LdtsaError, listing
 from ...scene.arrays import grid_of
-from ...scene.axes import Variables, _role, axes_of, choose
+from ...scene.axes import Variables, axes_of, choose, time_axis
 from ...scene.conform import (
     band_of_variable,
     declared_fills,
@@ -32,11 +32,6 @@ from .stack import stack
 from .times import coordinate_times, tagged_time
 
 __all__ = ["Container", "Contents", "array_source", "matlab_dims", "only_date", "outline", "plain"]
-
-
-def time_axis(array: xr.DataArray) -> Hashable | None:
-    found = [dim for dim in array.dims if _role(array, dim) == "time"]
-    return max(found, key=array.sizes.__getitem__, default=None)
 
 
 def outline(

@@ -29,7 +29,17 @@ def open_source(url: str, variable: Variables = None, layer: bool = False) -> So
 
 
 def open_dates(url: str, variable: Variables = None, layer: bool = False) -> list[Source]:
-    """A source for each step along a file's time dimension, in its order, or one if it has none."""
+    """A source for each step along a file's time dimension, in its order, or one if it has none.
+
+    Examples
+    --------
+    >>> import numpy as np, xarray as xr
+    >>> days = np.array(["2024-05-01", "2024-06-01"], "datetime64[ns]")
+    >>> series = xr.DataArray(np.ones((2, 3, 4)), {"time": days}, ("time", "y", "x"), name="ndvi")
+    >>> series.to_netcdf("ndvi.nc", engine="scipy")
+    >>> [str(date.time)[:10] for date in open_dates(storage.absolute("ndvi.nc"))]
+    ['2024-05-01', '2024-06-01']
+    """
 
     def attempt() -> list[Source] | FileNotFoundError:
         with storage.remembering():

@@ -15,12 +15,13 @@ from ...errors import LdtsaError, listing
 from ...kernels import buffers
 from ...scene.axes import Variables
 from ...scene.conform import working_dtype
+from ...scene.fills import with_fill
 from ...scene.grid import Window
 from ...scene.source import Source
 from ...scene.spectral import storable
 from .. import storage
 from .arrays import array_source
-from .common import first_bytes, hash_of, is_tiff, with_fill
+from .common import first_bytes, hash_of, is_tiff
 from .dependencies import dependencies
 from .gdal_tags import acquisition_time, described_bands, layer_attrs, placement
 from .refusals import refusal

@@ -57,7 +57,13 @@ def file_name(url: str) -> str:
 
 
 def beside(url: str, name: str) -> str:
-    """The URL of another file in the same folder."""
+    """The URL of another file in the same folder.
+
+    Examples
+    --------
+    >>> beside("https://host/scenes/a.img?key=1", "a.hdr")
+    'https://host/scenes/a.hdr?key=1'
+    """
     if is_local(url):
         return url.removesuffix(file_name(url)) + name
     end = len(re.split(r"\?|::", url)[0])
@@ -66,5 +72,11 @@ def beside(url: str, name: str) -> str:
 
 
 def token(*parts: object) -> str:
-    """A short digest of URLs, signatures and options, which renewing a password or signature leaves alone."""
+    """A short digest of URLs, signatures and options, which renewing a password or signature leaves alone.
+
+    Examples
+    --------
+    >>> token("https://host/a.tif?sig=old") == token("https://host/a.tif?sig=new")
+    True
+    """
     return hashlib.blake2b(_SECRETS.sub("", repr(parts)).encode(), digest_size=12).hexdigest()

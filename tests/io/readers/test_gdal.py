@@ -4,6 +4,7 @@ import rasterio
 from affine import Affine
 
 from ldtsa_dask.errors import LdtsaError, ReadError
+from ldtsa_dask.io.readers.detect import open_source
 from ldtsa_dask.io.scenes import open_layer, open_scene
 from ldtsa_dask.scene.arrays import bands_of, grid_of, legend_of
 from ldtsa_dask.scene.grid import Grid
@@ -179,3 +180,40 @@ def test_refusals(tmp_path):
         open_scene(tmp_path / "absent.tif")
     with pytest.raises(LdtsaError, match="chunks is 0"):
         open_scene(tmp_path / "a.tif", chunks=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "cause"),
+    [
+        ("MOD09A1.hdf", b"\x0e\x03\x13\x01", "HDF4.*Convert"),
+        ("a.nc", b"CDF\x05\x01\x02", "CDF-5"),
+        ("a.sid", b"msid", "MrSID"),
+        ("a.tif", b"version https://git-lfs.github.com/spec/v1", "Git LFS"),
+        ("a.tif", b'<?xml version="1.0"?>\n<Error><Code>AccessDenied</Code></Error>', "error message"),
+        ("a.tif", bytes(600), "unfinished download"),
+        ("a.tif.gz", b"\x1f\x8b\x08", "compressed"),
+        ("a.7z", b"7z\xbc\xaf", "archive"),
+        ("a.las", b"LASF", "point cloud"),
+    ],
+)
+def test_a_refusal_names_the_format(tmp_path, name, start, cause, monkeypatch):
+    monkeypatch.setattr("ldtsa_dask.io.storage.retries.RETRY_WAITS", ())
+    (tmp_path / name).write_bytes(start + bytes(200))
+    with pytest.raises(LdtsaError, match=f"{name}.*{cause}"):
+        open_source(str(tmp_path / name))
+
+
+def test_a_layer_has_its_unknown_code_and_its_tables_colours(tmp_path):
+    path = geotiff(tmp_path / "a.tif", (VALUES[:1] % 3).astype("u1"))
+    columns = [("Value", 0), ("Note", 2), ("ClassName", 2), ("Red", 1), ("Green", 1), ("Blue", 1)]
+    table = "".join(
+        f'<FieldDefn index="{n}"><Name>{name}</Name><Type>{kind}</Type><Usage>0</Usage></FieldDefn>'
+        for n, (name, kind) in enumerate(columns)
+    )
+    table += '<Row index="0"><F>2</F><F>wet</F><F>lake</F><F>0</F><F>0.2</F><F>1</F></Row>'
+    (tmp_path / "a.tif.aux.xml").write_text(
+        '<PAMDataset><Metadata><MDI key="unknown">254</MDI></Metadata><PAMRasterBand band="1">'
+        f"<GDALRasterAttributeTable>{table}</GDALRasterAttributeTable></PAMRasterBand></PAMDataset>"
+    )
+    attrs = open_source(str(path), layer=True).attrs
+    assert (attrs["unknown"], attrs["flag_meanings"], attrs["flag_colors"]) == (254, "lake", "#0033ff")

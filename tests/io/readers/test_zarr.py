@@ -154,3 +154,28 @@ def test_an_unfinished_output_is_refused(tmp_path):
     for path in (tmp_path / "a.zarr", tmp_path / "a.zarr" / "scene"):
         with pytest.raises(LdtsaError, match="unfinished"):
             open_scene(path)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"zarr_format": 2}, {"chunks": (2, 8, 8), "shards": (2, 16, 16)}], ids=str
+)
+@pytest.mark.parametrize(("fill", "nodata"), [(-1, -1), (np.nan, None), (0, -1)])
+def test_a_sparse_store_knows_its_gaps(tmp_path, options, fill, nodata):
+    options = {"chunks": (2, 16, 16), "attributes": {"nodata": nodata}} | options
+    array = zarr.create_array(tmp_path / "a.zarr", shape=(6, 40, 50), dtype="f4", fill_value=fill, **options)
+    array[5, 20, 49] = 7
+    source = pickle.loads(pickle.dumps(open_source(str(tmp_path / "a.zarr"))))
+    assert source.covers(Window(31, 48, 40, 50))
+    for gap in (Window(0, 0, 16, 50), Window(0, 0, 40, 48), Window(32, 0, 40, 50)):
+        assert source.covers(gap) == (fill == 0)  # there, a gap reads as a value
+
+
+@pytest.mark.parametrize("listed", [10_000, 5])
+def test_the_token_follows_any_chunk_of_many(tmp_path, monkeypatch, listed):
+    monkeypatch.setattr("ldtsa_dask.io.readers.zarr._MOST_LISTED_ON_DISK", listed)
+    monkeypatch.setattr("ldtsa_dask.io.readers.zarr._LOCAL_PROBES", 2)
+    path = store(tmp_path / "a.zarr")
+    before = open_source(str(path))
+    # In place, which leaves the folder's time alone. Past the limit, only the probed chunks count.
+    (path / ("c/0/1/2" if listed > 5 else "c/0/2/3")).write_bytes(first_chunk(path).read_bytes())
+    assert open_source(str(path)).token != before.token and before.covers(Window(0, 0, 1, 1))
