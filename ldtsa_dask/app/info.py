@@ -12,7 +12,7 @@ from dask.utils import format_bytes
 from ..errors import listing
 from ..io.outputs import store
 from ..io.outputs.model_file import is_model
-from ..io.scenes import open_layer, open_scene
+from ..io.scenes import SeveralDates, open_layer, open_scene
 from ..io.storage import absolute, exists, file_name
 from ..model.mapper import OUTPUTS as LAYERS
 from ..parallel.lazy import raster_of, urls_of
@@ -47,7 +47,7 @@ def describe(paths: Sequence[str], scene_options: dict[str, Any]) -> dict[str, s
 def _describe_scene(source: str | Sequence[str], options: dict[str, Any]) -> dict[str, str]:
     try:
         return scene_facts(open_scene(source, **options))
-    except NotImplementedError:
+    except SeveralDates:
         # Their median has the bands and the grid of one date.
         facts = scene_facts(open_scene(source, **options, time="median"))
         return facts | {"to use it": "give --time median, stack, or a step such as 1MS"}
