@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import xarray as xr
 
+from ..errors import LdtsaError
 from ..scene.grid import Grid, Window
 from ..scene.legend import Legend
 from .pixels import Pixels, Pool, Quota
@@ -19,6 +20,10 @@ Result = TypeVar("Result")
 Visitor = Callable[[np.ndarray, Window, Pixels, int], Result]
 #: Gives the labels in a window and the number of pixels under two classes there, on any worker.
 Lookup = Callable[[Window], tuple[Pixels, int]]
+
+
+class NotPlaced(LdtsaError):
+    """No label can be placed on a grid."""
 
 
 class Groups(NamedTuple):

@@ -32,7 +32,8 @@ def name_key(name: str) -> str:
     {'baresoil'}
     """
     plain = unicodedata.normalize("NFKC", tidy(name)).casefold()
-    return _JOINTS.sub("", plain.strip(_STRAY))
+    printable = "".join(filter(str.isprintable, plain))
+    return _JOINTS.sub("", printable.strip(_STRAY))
 
 
 def column_key(name: object) -> str:

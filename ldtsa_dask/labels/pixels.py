@@ -223,10 +223,8 @@ def whole_numbers(values: np.ndarray, where: str) -> np.ndarray:
     if values.dtype.kind == "f":
         odd = values[(values != np.rint(values)) | (np.abs(values) >= 2**62)]
         if len(odd):
-            advice = "It looks like a continuous quantity; give class codes"
+            advice = "It looks like a continuous quantity, or codes not resampled by nearest neighbour"
             if abs(odd[0]) >= 2**62:
                 advice = "Declare it as nodata"
-            elif len(odd) < len(values) / 2:
-                advice = "If codes were resampled, do that again by nearest neighbour"
             raise LdtsaError(f"{where} holds {odd[0]:g}, but classes are names or whole numbers. {advice}.")
     return values.astype(np.int64)

@@ -26,7 +26,7 @@ class Origin(NamedTuple):
     band_index : the positions of X's columns among that scene's bands.
     """
 
-    index: np.ndarray
+    index: np.ndarray  # type: ignore[assignment]
     scene: xr.DataArray | None
     band_index: np.ndarray
 

@@ -102,11 +102,11 @@ def test_any_grid_gives_what_gdal_warps(grid):
     reproject(codes, expected, **place)
     whole, cut = image(on_grid(codes, grid)), image(on_grid(codes, grid).chunk(y=13, x=17))
     assert np.array_equal(whole, cut)
-    # GDAL approximates the transformation between two CRSs, and loses small patches.
+    # GDAL approximates the transformation between two CRSs, and loses small regions.
     assert (whole == expected).mean() >= (1 if grid.crs == UTM else 0.98)
 
 
-def test_a_patch_smaller_than_a_pixel_labels_the_pixel_that_it_lies_in():
+def test_a_region_smaller_than_a_pixel_labels_the_pixel_that_it_lies_in():
     codes = np.zeros((180, 210), "uint8")
     codes[0, 0], codes[30:33, 30:34], codes[59:61, 2], codes[91, 91], codes[90, 90] = 1, 2, 1, 2, 1
     labels = on_grid(codes, Grid(180, 210, ORIGIN @ Affine.scale(1 / 3), UTM))

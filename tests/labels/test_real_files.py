@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from ldtsa_dask import LdtsaError, assess, open_labels, open_scene, sample
@@ -45,3 +46,13 @@ def test_field_files_list_their_columns_and_then_open(data, name, column, crs, c
 def test_columns_that_number_the_trees_are_passed_over(data):
     labels = open_labels(data / "formats/neon_points/sample.shp")
     assert labels.legend.names == ("ACRU", "BEPA", "PIST", "QUAL", "QURU")
+
+
+def test_the_berlin_library_on_potsdam(data):
+    folder = data / "scenes/potsdam_enmap"
+    files = [data / "downloads/libraries/library_berlin.sli", folder / "landcover_potsdam_point.gpkg"]
+    samples = sample(open_scene(folder / "images"), open_labels(files, column="level_2"))
+    assert np.count_nonzero(~samples.on_scene) == 75
+    assert samples.legend.names == ("impervious", "low vegetation", "soil", "tree", "water")
+    assert samples.legend.colours[0] == "#e60000"
+    assert samples.X[~samples.on_scene].mean() == pytest.approx(samples.X[samples.on_scene].mean(), rel=0.6)

@@ -25,6 +25,7 @@ def test_whole_fields_are_held_out_class_by_class(labels):
     assert not sides[0] & sides[1]
 
 
+@pytest.mark.slow
 def test_the_split_follows_the_seed_and_not_chunks_or_row_order(client):
     def held(labels, seed=0):
         return drawn(sample(SCENE, split_labels(labels, random_state=seed)[1]))

@@ -67,3 +67,57 @@ def test_rounded_degrees_do_not_silently_win_over_map_coordinates(tmp_path):
 def test_what_cannot_be_read_names_its_cause(tmp_path, text, cause):
     with pytest.raises(LdtsaError, match=cause):
         read(tmp_path, text)
+
+
+def sexagesimal(form, value, letter):
+    minutes = value % 1 * 60
+    return form.format(h=letter, v=value, d=int(value), m=minutes, i=int(minutes), s=minutes % 1 * 60)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{h}{d}:{m:07.4f}",
+        "{d}°{i}'{s:.2f}\"{h}",
+        "{d}° {i}′ {s:.2f}″ {h}",
+        "{d}°{m:07.4f}'",
+        "{d} {i} {s:.2f}",
+        "{d} {m:.4f}",
+        "{d}d{i}m{s:.2f}s",
+        "{h} {v:.6f}°",
+    ],
+)
+def test_degrees_and_minutes(tmp_path, form):
+    columns = {
+        "lon": [sexagesimal(form, v, "E") for v in LON],
+        "lat": [sexagesimal(form, v, "N") for v in LAT],
+    }
+    table = pd.DataFrame(columns | {"class": list(EXPECTED.values())})
+    assert read(tmp_path, table.to_csv(index=False)) == EXPECTED
+    assert read(tmp_path, table.to_csv(index=False, sep=";").replace(".", ",")) == EXPECTED
+
+
+def test_west_and_south_are_negative():
+    table = pd.DataFrame({"x": ["0°30'W", "-0° 15'"], "y": ["S 1 30", "2°0'36\"s"], "class": [1, 2]})
+    assert [(p.x, p.y) for p in open_labels(table).shapes] == [(-0.25, -2.01), (-0.5, -1.5)]
+
+
+@pytest.mark.parametrize(
+    ("longitude", "cause"),
+    [
+        ("13°75'", "no angle"),
+        ("13.5 30", "no angle"),
+        ("13°30'N", "may be swapped"),
+        ("-13.5 E", "disagree"),
+        ("13°30'O", "neither decimal degrees nor"),
+        ("1330.25", "degrees and minutes run together"),
+    ],
+)
+def test_angles_that_cannot_be_trusted(longitude, cause):
+    with pytest.raises(LdtsaError, match=cause):
+        open_labels(pd.DataFrame({"lon": [longitude], "lat": ["52"], "class": ["a"]}))
+
+
+def test_shapes_as_text(tmp_path):
+    text = f'WKT,class\n"{point(1, 2).buffer(5).wkt}",forêt\n{point(30, 40).wkt},water\nPOINT (1 ?),soil\n'
+    assert read(tmp_path, text) == EXPECTED

@@ -26,14 +26,14 @@ class Reader(NamedTuple):
     unlabelled: tuple[float, ...]
 
     def has_class(self, values: np.ndarray) -> np.ndarray:
-        known = np.isfinite(values)
+        known = np.isfinite(values) if values.dtype.kind == "f" else np.ones(values.shape, bool)
         for value in self.unlabelled:
             known &= values != value
         return known
 
     def labelled(self, block: np.ndarray, window: Window) -> Pixels:
         """Its labelled pixels. A group is the part of a region in this block, named by its first pixel."""
-        rows, cols = np.nonzero(self.has_class(block[0]))
+        rows, cols = np.divmod(np.flatnonzero(self.has_class(block[0])), window.shape[1])
         codes = whole_numbers(block[0][rows, cols], "The label raster")
         first = regions(rows, cols, codes)
         rows += window.top

@@ -15,7 +15,7 @@ from ...scene.arrays import grid_of
 from ...scene.grid import Grid, Window
 from ...scene.legend import Legend
 from ..base import Groups, Labels, Lookup, Result, Visitor
-from ..joining import join
+from ..joining import join, title_of
 from ..pixels import Pixels, Pool, Quota, tally, unshared
 from .blocks import stacked_groups
 from .raster import RasterLabels
@@ -112,6 +112,10 @@ class JoinedLabels(Labels):
         masks, conflicts = unshared(covered)
 
         notes = dict.fromkeys([*self.notes, *(note for part in pools for note in part.notes)])
+        for n, part in enumerate(pools):
+            if part.off_scene and not part.found.total():
+                advice = self.sources[n].misplacement(grid)
+                notes[f"No label of {title_of(self.sources, n)} lies on the scene. {advice}"] = None
         pool = Pool(quota, conflicts=conflicts, notes=tuple(notes))
         for part, recode, pixels, mask in zip(pools, self.recodes, kept, masks, strict=True):
             keep = mask[: pixels.size]

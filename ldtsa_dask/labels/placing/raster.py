@@ -22,7 +22,7 @@ from ...parallel.windows import each_pair, rewritten
 from ...scene.arrays import grid_of
 from ...scene.geometry import footprint
 from ...scene.grid import Grid, Tile, Tiling, Window
-from ..base import Groups, Labels, Lookup, Result, Visitor
+from ..base import Groups, Labels, Lookup, NotPlaced, Result, Visitor
 from ..pixels import Pixels, Pool, Quota, tally, whole_numbers, without_conflicts
 from .blocks import BlockRegions, Reader, Regions, groups_of, stacked_groups
 from .positions import centres_in, describe_extent, inside, positions_in
@@ -152,8 +152,8 @@ class RasterLabels(Labels):
     def keeping(self, ids: np.ndarray) -> Labels:
         reader, regions = self._all_regions
         dtype = self.layer.dtype
-        blank = next((value for value in reader.unlabelled if _holds(dtype, value)), np.nan)
-        if not _holds(dtype, blank):
+        blank = next((value for value in reader.unlabelled if can_hold(dtype, value)), np.nan)
+        if not can_hold(dtype, blank):
             dtype = np.result_type(dtype, np.float32)
         layer = rewritten(self._values, partial(_erased, reader, regions, np.sort(ids), blank, dtype), dtype)
         notes = self.notes + self._survey(None).notes
@@ -183,7 +183,8 @@ class RasterLabels(Labels):
         if window not in self._surveys:
             tiles = None if window is None else raster_of(self._values).tiling.touching(window)
             histogram = Histogram.total(each_tile("Checking labels", self._values, Histogram.of, tiles))
-            unlabelled, notes = self.nodata or (0,), ()
+            unlabelled = self.nodata or (0,)
+            notes: tuple[str, ...] = ()
             if not self.checked:
                 unlabelled, notes = screened(histogram, self.nodata, self.names)
             counts = {value: n for value, n in histogram.pixels.items() if value not in unlabelled}
@@ -207,7 +208,7 @@ class RasterLabels(Labels):
             if all(bare):
                 lacking = "neither has"
             turned = " They look transposed." if own.shape == grid.shape[::-1] else ""
-            raise LdtsaError(
+            raise NotPlaced(
                 f"The labels are {own.height} x {own.width} pixels and the scene is {grid.height} x "
                 f"{grid.width}, and {lacking} georeferencing to align them by.{turned} "
                 "Give labels of the scene's shape."
@@ -233,9 +234,10 @@ def _unit_pixels(grid: Grid) -> bool:
     return abs(grid.transform.a) == abs(grid.transform.e) == 1
 
 
-def _holds(dtype: np.dtype, value: float) -> bool:
-    with np.errstate(invalid="ignore"):
-        return dtype.kind == "f" or bool(np.array(value).astype(dtype) == value)
+def can_hold(dtype: np.dtype, value: float) -> bool:
+    if dtype.kind in "bf":
+        return dtype.kind == "f" or value == 0
+    return np.iinfo(dtype).min <= value <= np.iinfo(dtype).max and value == int(value)
 
 
 def _fineness(own: Grid, grid: Grid) -> float:
@@ -328,8 +330,9 @@ def _census(
     on_empty = 0
     if not covered.all():
         for part in reader.onto(pixels, window, grid, grid.window):
-            on_empty += np.count_nonzero(~covered[part.rows // tiling.size[0], part.cols // tiling.size[1]])
-    return int(np.count_nonzero(~reader.lie_on(pixels, grid))), int(on_empty)
+            tiles = (part.rows // tiling.size[0], part.cols // tiling.size[1])
+            on_empty += int(np.count_nonzero(~covered[tiles]))
+    return int(np.count_nonzero(~reader.lie_on(pixels, grid))), on_empty
 
 
 def _groups(reader: Reader, block: np.ndarray, window: Window) -> Groups:

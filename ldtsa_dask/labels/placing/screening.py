@@ -11,7 +11,7 @@ import numpy as np
 from ...errors import LdtsaError, listing
 from ...scene.grid import Window
 from ..names import NO_CLASS, name_key
-from ..pixels import check_class_count, tally, whole_numbers
+from ..pixels import MOST_CLASSES, check_class_count, tally, whole_numbers
 
 #: Fills that could also be a class's code.
 _USUAL_FILLS = (255, -1, -9, -99, -128, -999, 999, 9999)
@@ -19,48 +19,68 @@ _USUAL_FILLS = (255, -1, -9, -99, -128, -999, 999, 9999)
 _LIMITS = (32767, 65535, 2**31 - 1, 2**32 - 1)
 #: A value with more than this share of the pixels, beside two or more classes, may be the background.
 _BACKGROUND = 0.75
-#: A value is a blend if this share of its pixels lie between a lower and a higher neighbour.
+#: A value is a blend if this share of its pixels lie between their neighbours, or are close to one.
 _BLENDED = 0.4
+_CLOSE = 3
 _FEWEST_BLENDS = 5
+#: Real classes with close codes also meet, so closeness shows smear only in this many values.
+_FEWEST_CLOSE = 20
+_SURELY_SMEAR = 50
 _OPTION = "nodata= (--labels-nodata)"
 
 
 class Histogram(NamedTuple):
-    """The pixels of each value, and those of them that lie between a lower and a higher neighbour."""
+    """The pixels of each value.
+
+    Attributes
+    ----------
+    between : those that lie between a lower and a higher neighbour, as resampling leaves them.
+    close : those that do so or differ just a little from a neighbour, as lossy compression leaves them.
+    """
 
     pixels: Counter[float]
     between: Counter[float]
+    close: Counter[float]
 
     @classmethod
     def of(cls, block: np.ndarray, window: Window) -> Histogram:
         """Of one (1, y, x) block. NaN is not counted."""
-        values = block[0].view(np.uint8) if block.dtype.kind == "b" else block[0]
-        between = np.zeros(values.shape, bool)
-        for image, marks in ((values, between), (values.T, between.T)):
-            rises = image[1:] > image[:-1]
-            falls = image[1:] < image[:-1]
-            marks[1:-1] |= (rises[1:] & rises[:-1]) | (falls[1:] & falls[:-1])
-        return cls(_counted(values), _counted(values[between]))
+        image = block[0].view(np.uint8) if block.dtype.kind == "b" else block[0]
+        # Most of a label raster is 0, which needs no closer look.
+        rows, cols = np.divmod(np.flatnonzero(image != 0), window.shape[1])
+        values = image[rows, cols]
+        padded = np.pad(image, 1, mode="edge")
+        between = np.zeros(len(values), bool)
+        close = np.zeros(len(values), bool)
+        for down, across in ((1, 0), (0, 1)):
+            with np.errstate(invalid="ignore", over="ignore"):
+                before = values - padded[rows + 1 - down, cols + 1 - across].astype(float)
+                after = padded[rows + 1 + down, cols + 1 + across].astype(float) - values
+                between |= before * after > 0
+            for step in (before, after):
+                close |= (step != 0) & (np.abs(step) <= _CLOSE)
+        pixels = _counted(values) + Counter({0: image.size - len(values)})
+        return cls(pixels, _counted(values[between]), _counted(values[between | close]))
 
     @classmethod
     def total(cls, parts: Iterable[Histogram]) -> Histogram:
-        total = cls(Counter(), Counter())
+        total = cls(Counter(), Counter(), Counter())
         for part in parts:
-            total.pixels.update(part.pixels)
-            total.between.update(part.between)
-            check_class_count(len(total.pixels) - 2)  # 0 and a fill are no classes
+            for sums, counts in zip(total, part, strict=True):
+                sums.update(counts)
+            _require_codes(total.pixels)
         return total
 
 
+def _require_codes(pixels: Counter[float]) -> None:
+    """Refuse a raster of measurements before its values fill the memory."""
+    if len(pixels) > MOST_CLASSES + 2:  # 0 and a fill are no classes
+        whole_numbers(np.array([value for value in pixels if not _is_limit(value)]), "The label raster")
+        check_class_count(len(pixels))
+
+
 def _counted(values: np.ndarray) -> Counter[float]:
-    others = values[values != 0]  # most of a label raster is 0, which need not be sorted
-    counts: Counter[float] = Counter(tally(others[np.isfinite(others)]))  # type: ignore[arg-type]
-    counts[0] = values.size - others.size
-    if len(counts) > 3 and values.dtype.kind == "f":
-        distinct = np.array([value for value in counts if not _is_limit(value)])
-        if np.mean(distinct % 1 != 0) > 0.5:
-            whole_numbers(others[np.abs(others) < 2**62], "The label raster")
-    return +counts
+    return Counter(tally(values[np.isfinite(values)]))  # type: ignore[arg-type]
 
 
 def screened(
@@ -69,6 +89,7 @@ def screened(
     """The values that mean unlabelled, given those that a file declares, and notes for the user."""
     named = {code for code, name in names.items() if name_key(name) not in NO_CLASS}
     counts = {value: n for value, n in histogram.pixels.items() if value not in declared}
+    whole_numbers(np.array([value for value in counts if not _is_limit(value)]), "The label raster")
     _require_no_blends(histogram, [value for value in counts if value and value not in named])
     fills = [value for value in counts if value not in named and _is_fill(value, counts, names)]
     zero_is_unlabelled = not declared
@@ -146,10 +167,15 @@ def _require_no_background(classes: Mapping[float, int], named: set[int], comple
 
 
 def _require_no_blends(histogram: Histogram, values: list[float]) -> None:
-    pixels, between = histogram
-    blends = [value for value in values if between[value] >= _BLENDED * pixels[value]]
-    has_flat_areas = between.total() < 0.8 * pixels.total()
-    if len(blends) >= max(_FEWEST_BLENDS, len(values) / 2) and has_flat_areas:
+    pixels, between, close = histogram
+    blends = [value for value in values if close[value] >= _BLENDED * pixels[value]]
+    if len(blends) < np.clip(0.7 * len(values), _FEWEST_CLOSE, _SURELY_SMEAR):
+        blends = [value for value in values if between[value] >= _BLENDED * pixels[value]]
+    if len(blends) < max(_FEWEST_BLENDS, len(values) / 2):
+        return
+    # The true classes still stand out from their smear, as none does in a map of mixed pixels.
+    counts = [pixels[value] for value in values]
+    if max(counts) > 3 * np.median(counts) and between.total() < 0.35 * pixels.total():
         raise LdtsaError(
             f"{len(blends)} of the label raster's {len(values)} values ({listing(sorted(blends), 4)}) are "
             "blends of their neighbours, as lossy (JPEG) compression or resampling leaves them. Export the "

@@ -21,7 +21,7 @@ from ...parallel.lazy import raster_of
 from ...scene.arrays import grid_of
 from ...scene.geometry import in_degrees, moved, near_longitude, to_pixels
 from ...scene.grid import Grid, Tile, Tiling, Window
-from ..base import Groups, Labels, Lookup, Result, Visitor
+from ..base import Groups, Labels, Lookup, NotPlaced, Result, Visitor
 from ..pixels import Pixels, Pool, Quota, tally
 from . import outlines
 from .burning import Burner, box_of, holds_no_centre
@@ -177,7 +177,7 @@ class ShapeLabels(Labels):
     def _placed(self, grid: Grid) -> Burner:
         """The labels that lie on a grid: the shapes to burn, and those that are single pixels."""
         if self.crs is not None and grid.crs is None and grid.transform.is_identity:
-            raise LdtsaError(
+            raise NotPlaced(
                 f"The labels span {self.extent(grid)}, but the scene has no georeferencing to place them on. "
                 "Give it a CRS and transform, or give the labels as a raster or as a CSV of row and column."
             )

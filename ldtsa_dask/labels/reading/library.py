@@ -19,13 +19,17 @@ from ...scene.spectral import nanometres
 from ..names import column_key, name_key, tidy, without_number
 from ..placing.spectra import SpectraLabels
 from .classes import classes_of
+from .columns import is_id_heading
 from .numbers import numbers
 from .text import NoHeader, parse_table, read_text
 
 _UNIT = r"nm|um|µm|μm|nanomet\w+|micro\w+"
-_WAVELENGTH = re.compile(rf"(?:[^\W\d]+[\s_.]*)?(\d+(?:[.,]\d+)?)[\s_(\[]*({_UNIT})?[)\]]?", re.IGNORECASE)
+_PREFIX = "[xbr]|band|wl|wvl|wavelength|refl?|reflectance|nm"
+_NUMBER = r"\d+(?:[.,]\d+)?(?:e[+-]?\d+)?"
+_WAVELENGTH = re.compile(rf"(?:{_PREFIX})?[_.]*({_NUMBER})[_(\[]*({_UNIT})?[)\]]?", re.IGNORECASE)
 _BAND_NAME = re.compile(r"(sr_)?b(and)?[\s_.]*\d+a?", re.IGNORECASE)
 _WAVELENGTH_HEADING = re.compile(rf"(wavelengths?|wavelen|wvl|wl|lambda)(in)?({_UNIT})?|nm")
+_NO_SPECTRA = ("band", "channel", "fwhm", "bbl")
 _NAME_COLUMN = "spectra names"
 #: A band that more than this share of the spectra lack is left out; otherwise those spectra are.
 _PATCHY = 0.1
@@ -34,43 +38,52 @@ _PATCHY = 0.1
 def is_envi_library(url: str) -> bool:
     name = storage.file_name(url).lower()
     if name.endswith(".hdr") and storage.exists(url):
-        return "spectral library" in Header(url).entries.get("file type", "").lower()
+        return Header(url).library
     return name.endswith(".sli")
 
 
 def has_spectra(headings: Sequence[object]) -> bool:
     """Whether headings are those of a table with a spectrum in each row, or in each column."""
-    return len(headings) > 1 and (_by_column(headings) or _band_columns(headings) is not None)
+    if len(headings) < 2:
+        return False
+    return _wavelength_column(headings) is not None or _band_columns(headings) is not None
 
 
-def _by_column(headings: Sequence[object]) -> bool:
-    return bool(_WAVELENGTH_HEADING.fullmatch(column_key(headings[0])))
+def _wavelength_column(headings: Sequence[object]) -> int | None:
+    keys = map(column_key, headings)
+    return next((n for n, key in enumerate(keys) if _WAVELENGTH_HEADING.fullmatch(key)), None)
+
+
+def _wavelengths(cells: Sequence[object]) -> dict[int, float]:
+    """The wavelengths in nm, by position, among some cells that give them in nm or all in micrometres."""
+    written = {}
+    for n, cell in enumerate(cells):
+        if found := _WAVELENGTH.fullmatch("".join(str(cell).split())):
+            written[n] = found[1].replace(",", ".")
+    values = {n: float(text) for n, text in written.items()}
+    in_nm = {n: value for n, value in values.items() if 300 <= value <= 15_000}
+    in_microns = {n: round(1000 * value, 4) for n, value in values.items() if 0.3 <= value <= 15}
+    if in_nm:
+        # Beside 450, 1.650 and 1,650 have their thousands marked.
+        marked = {n: value for n, value in in_microns.items() if re.fullmatch(r"\d+\.\d{3}", written[n])}
+        return dict(sorted((in_nm | marked).items()))
+    # Whole numbers count bands.
+    return in_microns if sum(values[n] % 1 > 0 for n in in_microns) > 2 else {}
 
 
 def _band_columns(headings: Sequence[object]) -> tuple[list[int], Bands] | None:
     """The positions of the headings that are wavelengths, or else of those that name bands."""
-    found = {n: _WAVELENGTH.fullmatch(tidy(heading)) for n, heading in enumerate(headings)}
-    values = {n: float(match[1].replace(",", ".")) for n, match in found.items() if match}
-    in_nm = {n: value for n, value in values.items() if 300 <= value <= 15_000}
-    in_microns = {n: value for n, value in values.items() if 0.3 <= value <= 15}
-    fractions = sum(value % 1 > 0 for value in in_microns.values())
+    wavelengths = _wavelengths(headings)
     named = [n for n, heading in enumerate(headings) if _is_band_name(heading)]
-    # "b450" is a wavelength, unless it follows b1, b2 and so on.
-    counted = len(named) > len(in_nm)
-    wavelengths = in_microns if fractions > 2 else {} if counted else in_nm
     # A row of values is no header: it goes up and down, where detectors overlap only once or twice.
-    steps = np.sign(np.diff(list(wavelengths.values())))
-    if len(wavelengths) > 2 and min(np.sum(steps <= 0), np.sum(steps >= 0)) <= min(len(steps) // 10, 3):
-        at = [n for n in wavelengths if fractions <= 2 or wavelengths[n] % 1 or _is_bare(headings[n])]
-        return at, Bands.of(len(at), wavelengths=nanometres([wavelengths[n] for n in at]))
+    steps = np.diff(list(wavelengths.values()))
+    turns = min(np.count_nonzero(steps <= 0), np.count_nonzero(steps >= 0))
+    # "b450" is a wavelength, unless it follows b1, b2 and so on.
+    if len(wavelengths) >= max(3, len(named)) and turns <= min(len(steps) // 10, 3):
+        return list(wavelengths), Bands.of(len(wavelengths), wavelengths=list(wavelengths.values()))
     if len(named) > 1:
         return named, Bands.of(len(named), [tidy(headings[n]) for n in named])
     return None
-
-
-def _is_bare(heading: object) -> bool:
-    """Whether a heading is a number with at most a letter before it, unlike "level_1"."""
-    return re.match(r"[^\W\d]{0,2}[\s_.]*\d", str(heading)) is not None
 
 
 def _is_band_name(heading: object) -> bool:
@@ -81,19 +94,33 @@ def from_spectra_table(table: pd.DataFrame, column: str | None) -> SpectraLabels
     """A library from a table for which `has_spectra` holds."""
     if table.empty:
         raise LdtsaError("The table of spectra has a header but no rows.")
-    if _by_column(table.columns):
-        wavelengths = nanometres(numbers(table.iloc[:, :1])[:, 0])
-        if wavelengths is None:
-            raise LdtsaError(f"Column {table.columns[0]} has gaps. Give every row a wavelength.")
-        # Headings have to differ, so the spectra of a class are called grass 1, grass 2 and so on.
-        names = [without_number(str(heading)) or str(heading) for heading in table.columns[1:]]
-        bands = Bands.of(len(wavelengths), wavelengths=wavelengths)
-        return _library(numbers(table.iloc[:, 1:]).T, bands, pd.DataFrame({"class": names}), None)
     found = _band_columns(list(table.columns))
-    assert found is not None
+    if found is None:
+        return _from_columns(table)
     at, bands = found
     attributes = table.iloc[:, np.setdiff1d(np.arange(table.shape[1]), at)]
     return _library(numbers(table.iloc[:, at]), bands, attributes, column)
+
+
+def _from_columns(table: pd.DataFrame) -> SpectraLabels:
+    """A library from a table with a column of wavelengths, and a spectrum in each other."""
+    column = _wavelength_column(list(table.columns))
+    wavelengths = _wavelengths(table.iloc[:, column].tolist())
+    if len(wavelengths) < max(2, len(table) - 3):  # a row of units, say, is none
+        raise LdtsaError(f"Column {table.columns[column]} has gaps. Give each row a wavelength in nm or µm.")
+    table = table.iloc[list(wavelengths)]
+    spectra = [
+        n
+        for n, heading in enumerate(table.columns)
+        if n != column and not is_id_heading(heading) and column_key(heading) not in _NO_SPECTRA
+    ]
+    table = table.iloc[:, [n for n in spectra if table.iloc[:, n].astype(str).str.contains(r"\d").any()]]
+    if table.empty:
+        raise LdtsaError("The table has wavelengths but no spectra. Put each in a column named by its class.")
+    # Headings have to differ, so the spectra of a class are called grass 1, grass 2 and so on.
+    names = [without_number(str(heading)) or str(heading) for heading in table.columns]
+    bands = Bands.of(len(wavelengths), wavelengths=list(wavelengths.values()))
+    return _library(numbers(table).T, bands, pd.DataFrame({"class": names}), None)
 
 
 def read_envi_library(url: str, column: str | None) -> SpectraLabels:
@@ -108,13 +135,17 @@ def read_envi_library(url: str, column: str | None) -> SpectraLabels:
         count, length = image.grid.shape
         wavelengths = nanometres(header.numbers("wavelength", length), header.entries.get("wavelength units"))
         good = header.numbers("bbl", length)
+        ignored = header.numbers("data ignore value", 1)
+        divisor = header.numbers("reflectance scale factor", 1)
     except LdtsaError as error:
         raise LdtsaError(f"{redact(url)}: {error}") from None
-    stored = image.read(image.grid.window)
-    spectra = np.where(image.bands.filled(stored), np.nan, stored)[0].astype(float)
+    spectra = image.read(image.grid.window)[0].astype(float)
     # Fills are known by their stored values, so they go before any scale.
     spectra[_is_fill(spectra)] = np.nan
-    spectra = spectra * image.bands.scale[0] + image.bands.offset[0]
+    if ignored is not None:
+        spectra[np.isclose(spectra, ignored[0], atol=0, rtol=1e-7)] = np.nan
+    if divisor is not None and divisor[0] > 0:
+        spectra /= divisor[0]
     bands = Bands.of(length, wavelengths=wavelengths, good=True if good is None else good != 0)
 
     names = header.words(_NAME_COLUMN)
@@ -142,10 +173,10 @@ def _class_table(url: str, names: list[str], count: int) -> pd.DataFrame:
     try:
         table = parse_table(text, lambda cells: sum(map(bool, cells)) > 1, redact(url))
     except NoHeader:
-        table = pd.DataFrame({"class": text.split("\n")[1 : count + 1]})
+        heading, *cells = text.strip().splitlines() or [""]  # a single column has no separator
+        table = pd.DataFrame({heading: cells})
     wanted = [name_key(name) for name in names]
     for heading in table.columns if len(names) == count else ():
-        # ENVI cannot keep a comma in a name, and writers put another mark in its place.
         keys = [name_key(name) for name in table[heading].astype(str)]
         if keys == wanted:
             return table

@@ -12,7 +12,7 @@ import pandas as pd
 from rasterio.crs import CRS
 
 from ...errors import LdtsaError, listing, redact
-from ...io.storage import absolute, file_name
+from ...io.storage import absolute, file_name, remembering
 from ...scene.grid import crs_named
 from ..base import Labels
 from ..placing.joined import JoinedLabels
@@ -113,7 +113,8 @@ def open_labels(
         raise LdtsaError("The list of labels is empty. Give at least one file.")
     if all(isinstance(each, Labels) for each in sources) and any(option is not None for option in options):
         raise LdtsaError("These labels are already open. Give column=, layer= or crs= with their file.")
-    labels = _open(sources[0], options) if len(sources) == 1 else _open_list(sources, options)
+    with remembering():  # so that a remote file's header is asked for once
+        labels = _open(sources[0], options) if len(sources) == 1 else _open_list(sources, options)
     return labels if style is None else coloured(labels, style)
 
 
@@ -260,4 +261,4 @@ def _needs_crs(source: Any, options: _Options) -> bool:
 
 def _naming(shown: str, error: LdtsaError) -> LdtsaError:
     """An error that says which of several sources it is about."""
-    return error if file_name(shown) in str(error) else LdtsaError(f"{shown}: {error}")
+    return error if file_name(shown) in str(error) else type(error)(f"{shown}: {error}")

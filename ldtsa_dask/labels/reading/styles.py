@@ -153,7 +153,7 @@ def from_class_table(table: pd.DataFrame) -> Style:
     return Style.of(list(zip(values, labels, colours, strict=True)))
 
 
-def _is_class_table(headings: list[str]) -> bool:
+def is_class_table(headings: list[str]) -> bool:
     keys = [column_key(heading) for heading in headings]
     return len(keys) > 1 and any(
         _CODE_HEADING.fullmatch(key) or COLOUR_COLUMN.fullmatch(key) or key in ("red", "r") for key in keys
@@ -172,7 +172,7 @@ def read_style(url: str) -> Style:
     except (ElementTree.ParseError, json.JSONDecodeError) as error:
         raise LdtsaError(f"{redact(url)} is damaged: {error}. Save it again, or remove it.") from None
     try:
-        return from_class_table(parse_table(text, _is_class_table, redact(url)))
+        return from_class_table(parse_table(text, is_class_table, redact(url)))
     except NoHeader:
         pass
     entries = []

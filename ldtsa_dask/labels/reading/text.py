@@ -21,9 +21,8 @@ class NoHeader(LdtsaError):
 
 
 def read_bytes(url: str) -> bytes:
-    storage.details(url)
-    fs, path = storage.locate(url)
-    return storage.retried(url, lambda: fs.cat_file(path))
+    storage.details(url)  # a missing file is no failure to try again
+    return storage.retried(url, lambda: storage.read_bytes(url))
 
 
 def read_text(url: str) -> str:

@@ -121,8 +121,7 @@ def _fetched(url: str, folder: Path) -> str:
     target = folder / storage.file_name(url)
 
     def copy() -> None:
-        fs, path = storage.locate(url)
-        with fs.open(path, "rb") as source, target.open("wb") as local:
+        with storage.open_binary(url) as source, target.open("wb") as local:
             shutil.copyfileobj(source, local)
 
     storage.retried(url, copy)

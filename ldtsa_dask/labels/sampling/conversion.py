@@ -48,7 +48,7 @@ class BandMap(NamedTuple):
 
     @property
     def covered(self) -> np.ndarray:
-        return self.weights.any(axis=1)
+        return np.count_nonzero(self.weights, axis=1) > 0
 
 
 def band_map(source: SpectraLabels, bands: Bands) -> BandMap:

@@ -14,8 +14,8 @@ from ...parallel.gather import gather, values_at
 from ...scene.arrays import grid_of
 from ...scene.bands import Bands
 from ...scene.grid import Grid
-from ..base import Labels
-from ..pixels import Pixels, Pool, Quota, seed_of, tally  # noqa: F401
+from ..base import Labels, NotPlaced
+from ..pixels import Pixels, Pool, Quota, tally
 from ..placing.positions import describe_extent
 
 #: Up to this many labelled pixels are all read, so that the count of those on nodata is complete.
@@ -166,10 +166,10 @@ def dropped_bands(bands: Bands, stored: np.ndarray) -> dict[int, str] | None:
     return {int(band): reasons[band] for band in sorted(reasons)}
 
 
-def no_overlap(labels: Labels, grid: Grid, what: str, hint: str = "") -> LdtsaError:
-    return LdtsaError(
+def no_overlap(labels: Labels, grid: Grid, what: str) -> LdtsaError:
+    return NotPlaced(
         f"No label lies on the {what}. The labels span {labels.extent(grid)}; the {what} spans "
-        f"{describe_extent(grid.bounds, grid.crs)}. {hint.strip() or labels.misplacement(grid)}"
+        f"{describe_extent(grid.bounds, grid.crs)}. {labels.misplacement(grid)}"
     )
 
 

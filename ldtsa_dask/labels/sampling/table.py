@@ -14,7 +14,8 @@ from ...io.scenes import open_scene
 from ...kernels.regions import members
 from ...parallel.lazy import urls_of
 from ...scene.arrays import bands_of, grid_of
-from ..base import Labels
+from ...scene.georeference import unplaced_hint
+from ..base import Labels, NotPlaced
 from ..pixels import ClassSizes, Pixels, draw_order, seed_of, tally
 from ..placing.joined import JoinedLabels, sources_of
 from ..placing.raster import RasterLabels
@@ -88,9 +89,13 @@ def sample(
     brought = {n: each for n, each in enumerate(sources_of(labels)) if isinstance(each, SpectraLabels)}
     band_maps = {n: conversion.band_map(source, bands) for n, source in brought.items()}
 
-    draw = Draw(scene, conversion.without_uncovered(bands, list(band_maps.values())), labels, seed, cap)
-    if len(brought) < len(sources_of(labels)):
-        _check_found(draw, labels)
+    good_bands = conversion.without_uncovered(bands, list(band_maps.values()))
+    try:
+        draw = Draw(scene, good_bands, labels, seed, cap)
+        if len(brought) < len(sources_of(labels)):
+            _check_found(draw, labels)
+    except NotPlaced as error:
+        raise LdtsaError(f"{error}{unplaced_hint(scene.attrs)}") from None
     draw.run()
     remarks = list(draw.pool.notes)
     others: list[_Rows] = []

@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 
 import dask
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 
 from ldtsa_dask import LdtsaError, sample
 from ldtsa_dask.labels.sampling import Summary
@@ -13,7 +15,7 @@ from ldtsa_dask.scene.arrays import bands_of, grid_of, scene_array
 from ldtsa_dask.scene.bands import Bands
 from ldtsa_dask.scene.grid import Grid
 from ldtsa_dask.scene.source import Source
-from tests.labelling import box, features, point
+from tests.labelling import box, drawn, features, point
 from tests.scenes import ORIGIN, UTM, fields, scattered
 
 SCENE, TRUTH = fields()
@@ -53,6 +55,7 @@ def test_the_table_holds_physical_values_in_pixel_order():
     assert Summary.from_dict(json.loads(json.dumps(samples.summary.to_dict()))) == samples.summary
 
 
+@pytest.mark.slow
 def test_the_cap_and_the_groups_do_not_depend_on_chunks_or_workers(client):
     scene, truth = fields(330, 340, bands=3)
     one = sample(scene, truth, max_per_class=50)
@@ -72,6 +75,7 @@ def test_a_million_tiles_are_read_only_under_the_labels():
     assert len(READS) == 3
 
 
+@pytest.mark.slow
 def test_huge_polygons_take_bounded_memory():
     labels = features(("a", box(0, 0, 500_000, 900_000)), ("b", box(500_000, 0, 900_000, 900_000)))
     scene = endless(1_024_000)
@@ -116,7 +120,7 @@ def test_a_class_mostly_on_nodata_is_not_starved(others_valid):
     assert used == {"1": 30, "2": 30, "3": 30 * others_valid, "4": 30 * others_valid}
 
 
-def test_groups_are_polygons_patches_or_lone_pixels():
+def test_groups_are_polygons_regions_or_lone_pixels():
     polygons = features(
         ("a", box(0, 0, 2, 2)), ("a", box(1, 1, 3, 3)), ("a", box(3, 0, 4, 3)), ("b", box(9, 9, 10, 11))
     )
@@ -150,3 +154,42 @@ def test_labels_on_an_undeclared_fill_are_counted_and_not_trained_on(dtype, fill
     assert "Labels dropped: 140 on an undeclared fill." in samples.summary.notes
     declared = sample(scene.assign_attrs(_FillValue=fill), TRUTH).summary
     assert (declared.on_nodata, declared.on_fill) == (140, 0)
+
+
+@pytest.mark.parametrize("side", [300, 30_000])
+@pytest.mark.parametrize("sources", [1, 2])
+def test_a_large_polygon_does_not_crowd_out_the_points_of_its_class(side, sources):
+    places = [(side + 10 + 7 * n, 3 + 50 * (n % 5)) for n in range(12)]
+    small = features(*(("a", point(*at)) for at in places), ("a", box(0, side + 5, 2, side + 7)))
+    large = features(("a", box(0, 0, side, side)), ("b", box(5, side + 5, 9, side + 9)))
+    labels = [large, small] if sources == 2 else pd.concat([large, small])
+    samples = sample(endless(40_000), labels, max_per_class=150)
+    assert samples.summary.used == {"a": 150, "b": 16}
+    assert set(places) | {(0, side + 5), (1, side + 6)} <= drawn(samples).keys()
+
+
+def test_a_large_region_does_not_crowd_out_single_pixels_nor_specks_the_fields():
+    scene = fields(400, 400, bands=2)[0]
+    image = np.zeros((400, 400), "uint8")
+    image[:300, :200] = 1
+    image[320, 0:200:10] = 1
+    image[:200, 210:] = 2
+    image[210::2, 210::2] = 2
+    labels = xr.DataArray(image, dims=("y", "x"))
+    one, two = (sample(scene, labels.chunk(size), max_per_class=100) for size in (400, 130))
+    assert drawn(one) == drawn(two) and np.array_equal(one.groups, two.groups)
+    assert np.count_nonzero(one.rows[one.y == 1] == 320) == 20
+    assert np.count_nonzero(one.rows[one.y == 2] < 200) > 60
+
+
+def test_points_kilometres_apart_are_independent_however_far_the_others_lie():
+    places = [(far + 50 * n, far) for far in (1, 20_000, 39_000) for n in range(4)]
+    labels = features(*(("b" if col > 1 else "a", point(row, col)) for row, col in places))
+    for crs in (32633, 4326):
+        assert len(set(sample(endless(40_000), labels.to_crs(crs)).groups)) == 12
+
+
+def test_a_summary_from_a_model_of_format_1_is_read():
+    values = sample(SCENE, TRUTH).summary.to_dict()
+    del values["on_fill"], values["remarks"]
+    assert Summary.from_dict(values) == sample(SCENE, TRUTH).summary

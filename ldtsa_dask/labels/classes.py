@@ -1,1 +1,0 @@
-from .names import name_key  # noqa: F401

@@ -1,1 +1,0 @@
-from .placing.positions import centres_in  # noqa: F401
