@@ -30,8 +30,10 @@ from ...errors import redact
 from ..storage import absolute, is_local, locate, token
 from . import files
 
-#: Seconds between heartbeats, and without one before an owner on another machine counts as dead.
-HEARTBEAT, SILENCE = 3.0, 30.0
+#: Seconds between heartbeats.
+HEARTBEAT = 3.0
+#: Seconds without one after which an owner on another machine counts as dead.
+SILENCE = 30.0
 #: Seconds that the earlier of two runs that start together waits for the later one to withdraw.
 _WITHDRAWAL = 2.0
 _PREFIX = ".ldtsa-"
@@ -91,7 +93,7 @@ class Owner:
 @cache
 def _machine() -> str:
     """The same for processes that can see each other. Containers may share a host name and yet cannot."""
-    parts = [socket.gethostname(), os.getuid()]
+    parts = [socket.gethostname(), str(os.getuid())]
     with suppress(OSError):  # only Linux has these
         parts.append(Path("/proc/sys/kernel/random/boot_id").read_text())
         parts.append(os.readlink("/proc/self/ns/pid"))

@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,7 +40,7 @@ Visitor = Callable[[dict[str, np.ndarray], Window], Any]
 _BLOCK = 512
 #: The most that a square, and the squares that one task reads together, may hold.
 _SQUARE_BYTES = 64 << 20
-_TASK_BYTES = 256 << 20
+_TASK_BYTES = 128 << 20
 #: Below this many pixels, squares are smaller so that every worker gets some.
 _MANY_PIXELS = 1 << 27
 _SIDECARS = (".aux.xml", ".ovr", ".msk")
@@ -59,6 +60,11 @@ class _Block(NamedTuple):
     span: Span
 
 
+class _Outcome(NamedTuple):
+    blocks: list[_Block]
+    visits: list[tuple[Window, Any]]
+
+
 @dataclass(frozen=True)
 class _Encoder:
     """The workers' part."""
@@ -69,7 +75,7 @@ class _Encoder:
     scratch: str
     visit: Visitor | None
 
-    def __call__(self, job: _Job) -> tuple[list[_Block], list[tuple[Window, Any]]]:
+    def __call__(self, job: _Job) -> _Outcome:
         values = {name: array.read(job.window, job.stored[name]) for name, array in self.arrays.items()}
         file = uuid.uuid4().hex
         content = bytearray()
@@ -88,8 +94,8 @@ class _Encoder:
                 parts = {name: block[:, *inside] for name, block in values.items()}
                 visits.append((window, self.visit(parts, window)))
         if blocks:
-            files.put(f"{self.scratch}/{file}", bytes(content))
-        return blocks, visits
+            files.put(f"{self.scratch}/{file}", content)
+        return _Outcome(blocks, visits)
 
 
 def write_geotiffs(
@@ -111,8 +117,8 @@ def write_geotiffs(
         folder = Path(scratch) if is_local(scratch) else stack.enter_context(claims[0].local_scratch())
 
         encoder = _Encoder(arrays, pyramids, squares, scratch, visit)
-        results = each("Writing GeoTIFF", encoder, _jobs(arrays, pyramids, squares), progress=True)
-        blocks = [block for found, _ in results for block in found]
+        outcomes = each("Writing GeoTIFF", encoder, _jobs(arrays, pyramids, squares), progress=True)
+        blocks = list(chain.from_iterable(outcome.blocks for outcome in outcomes))
         if not is_local(scratch):
             parts = {block.span.file for block in blocks}
             files.for_each(scratch, lambda part: files.download(f"{scratch}/{part}", folder / part), parts)
@@ -130,7 +136,7 @@ def write_geotiffs(
             for held in set(claims):
                 held.require_held()
             list(pool.map(_replace, paths, targets.values()))
-    visits = dict(pair for _, found in results for pair in found)
+    visits = dict(chain.from_iterable(outcome.visits for outcome in outcomes))
     return [visits[window] for window in sorted(visits)]
 
 

@@ -39,8 +39,8 @@ def for_each(url: str, func: Callable[[Item], Result], items: Iterable[Item]) ->
 def read(url: str) -> bytes:
     if is_local(url):
         return Path(url).read_bytes()
-    if remote.is_s3(url):
-        return remote.start(remote.fetch(url)).result().data  # s3fs would first ask for its size
+    if remote.is_remote(url):
+        return remote.start(remote.fetch(url)).result().data  # one request, tried again if the server is busy
     fs, path = locate(url)
     return fs.cat_file(path)
 
@@ -56,13 +56,13 @@ def download(url: str, path: Path) -> None:
     path.write_bytes(read(url))
 
 
-def put(url: str, data: bytes) -> None:
+def put(url: str, data: bytes | bytearray) -> None:
     """Write a file that appears whole or not at all."""
     folder = url.rpartition("/")[0]
     make_folder(folder)
     if not is_local(url):
         fs, path = locate(url)
-        fs.pipe_file(path, data)
+        fs.pipe_file(path, bytes(data))
         return
     unfinished = Path(f"{url}.{uuid.uuid4().hex[:8]}{UNFINISHED}")
     try:

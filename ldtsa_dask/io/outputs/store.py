@@ -17,7 +17,8 @@ import xarray as xr
 from ...errors import listing, redact
 from ...scene.grid import Tiling
 from ...version import __version__
-from ..storage import is_local
+from ..storage import is_local, is_web
+from ..storage.retries import Refused
 from . import files
 from .chunks import StoredLayers, separator_of
 from .metadata import empty_store
@@ -44,9 +45,11 @@ class Store:
     @classmethod
     def at(cls, url: str) -> Store | None:
         """The store that this package wrote at `url`, or None for anything else."""
+        if is_web(url) and "?" in url:
+            return None  # a name added to the query would fetch the whole file
         try:
             root = json.loads(files.read_if_present(f"{url}/{ROOT}") or "{}")
-        except ValueError:
+        except (ValueError, Refused):
             return None
         return cls(url, root) if "ldtsa_status" in root.get("attributes", {}) else None
 
