@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from ..scene.arrays import bands_of, on_grid, scene_array, with_coords_of
 from ..scene.axes import SeveralDates, Variables
 from ..scene.conform import as_dates, as_scene, with_meaning
 from ..scene.geometry import aligned
-from ..scene.seasons import steps_of
 from ..scene.selection import BandChoice, select_bands
 from ..scene.source import Source
 from ..scene.steps import check_time
@@ -141,8 +139,11 @@ def _open_xarray(
         scene = _described(as_scene(array, variable, options.nodata), options)
         return scene.chunk(band=-1, y=size[0], x=size[1]) if size else scene
     dates = as_dates(array, variable, options.nodata)
-    if steps_of(dates.bands):
-        options = replace(options, time=None)  # it is a series already
+    if options.mask.name not in (None, *dates.bands.labels):
+        raise LdtsaError(
+            f"mask is {options.mask.name!r}, which is no file, nor a variable or band of the xarray object. "
+            "Pass the mask itself, as a DataArray."
+        )
     own = source_of(array) if isinstance(array, xr.DataArray) and array.ndim == 3 else None
     feeds = []
     if own is None:

@@ -16,7 +16,7 @@ from dask.utils import key_split
 from ..errors import LdtsaError
 from .bands import Bands
 
-#: A key in the encoding of a scene whose attributes fit its values. xarray drops encodings in arithmetic.
+#: The key in a scene's encoding for the dtype that its attributes describe. Arithmetic drops encodings.
 AS_DECLARED = "as_declared"
 _ARITHMETIC = {"add", "sub", "subtract", "mul", "multiply", "truediv", "divide", "true_divide"}
 _CONDITIONS = {"eq", "ne", "lt", "le", "gt", "ge", "isin", "isnan", "isfinite", "isnull", "notnull"}
@@ -28,7 +28,10 @@ _FEWEST_BANDS = 4
 
 def is_untouched(array: xr.DataArray) -> bool:
     """Whether an array's values are still those that its attributes were written for."""
-    return AS_DECLARED in array.encoding or "source" in array.encoding
+    encoding = array.encoding
+    described = encoding.get(AS_DECLARED, encoding.get("rasterio_dtype", encoding.get("dtype")))
+    # `copy(data=...)` keeps the encoding, but a scale that is applied turns integers into floats.
+    return described is not None and str(described) == str(array.dtype)
 
 
 def without_stale(values: xr.Variable, bands: Bands) -> tuple[xr.Variable, Bands]:

@@ -76,7 +76,7 @@ def scene_array(data: Any, grid: Grid, bands: Bands, attrs: dict[str, Any] | Non
             whole = attr == "_FillValue" and data.dtype.kind in "iu"
             attrs[attr] = int(values[0]) if whole else float(values[0])
     scene = on_grid(data, grid, "band", coords=coords, attrs=attrs, name="scene")
-    scene.encoding[AS_DECLARED] = True
+    scene.encoding[AS_DECLARED] = str(data.dtype)
     return scene
 
 

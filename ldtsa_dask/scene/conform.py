@@ -46,7 +46,7 @@ def as_scene(
     result = _conformed(arrays, isinstance(scene, xr.Dataset))
     if nodata is not None:
         result = with_meaning(result, declared(bands_of(result), result.dtype, nodata))
-    if not all(map(is_untouched, arrays)):
+    if any(map(_may_be_stale, arrays)):
         bands = bands_of(result)
         given = result.variable
         values, corrected = without_stale(given, bands)
@@ -71,17 +71,27 @@ def as_dates(
     for array, dim in zip(arrays, along, strict=True):
         if dim is not None and not array.sizes[dim]:
             raise LdtsaError(f"The scene has no steps along {dim!r}. Check the dates of the selection.")
-        if (dim or "time") in array.coords:
+        if (dim or "time") in array.coords and (dim is not None or times is None):
             times = array.coords[dim or "time"].variable
         first = array if dim is None else array.isel({dim: 0}, drop=True)
         firsts.append(first)
         parts.append(_by_date(array, axes_of(first), dim))
     template = _conformed(firsts, isinstance(scene, xr.Dataset))
-    values = parts[0] if len(parts) == 1 else xr.Variable.concat(parts, "band")
+    values = parts[0]
+    if len(parts) > 1:
+        # A variable without dates, such as elevation, is a band of every date.
+        count = max(len(part) for part in parts)
+        parts = [part if len(part) == count else part.isel(date=[0] * count) for part in parts]
+        values = xr.Variable.concat(parts, "band")
     bands = declared(bands_of(template), template.dtype, nodata)
-    if not all(map(is_untouched, arrays)):
+    if any(map(_may_be_stale, arrays)):
         values, bands = without_stale(values, bands)
     return Dates(values, times, grid_of(template), bands, other_attrs(template.attrs), template)
+
+
+def _may_be_stale(array: xr.DataArray) -> bool:
+    # xarray loads a file that it indexes lazily before it does any arithmetic.
+    return not is_untouched(array) and (bool(array.chunks) or in_memory(array))
 
 
 def _by_date(array: xr.DataArray, axes: Axes, along: Hashable | None) -> xr.Variable:

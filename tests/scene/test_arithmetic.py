@@ -26,6 +26,8 @@ def test_a_scale_applied_by_hand_is_not_applied_again_and_the_fill_stays_nodata(
     scene = FORMS[form](geotiff(tmp_path / "a.tif", VALUES, nodata=0, scale=scale))
     opened = open_scene(scene * 2.75e-5 - 0.2)
     np.testing.assert_allclose(physical(opened), REFLECTANCE, atol=1e-6)
+    copied = open_scene(scene.copy(data=scene.values * 2.75e-5 - 0.2))
+    np.testing.assert_allclose(physical(copied), REFLECTANCE, atol=1e-6)
     again = open_scene(opened)
     assert again.attrs == opened.attrs and getattr(again.data, "name", 0) == getattr(opened.data, "name", 0)
 

@@ -20,8 +20,9 @@ from .. import storage
 from .extents import DEGREES
 from .grid import chosen_crs, key_of
 
-#: An edge is cut into pieces of at most this share of the area's size, since it bends in another CRS.
-_PIECE = 1 / 256
+#: Edges bend in another CRS. Pieces of this length stay within about a decimetre of their course.
+_PIECE_DEGREES = 0.02
+_PIECE_METRES = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,7 @@ class Area:
                 raise LdtsaError(f"The aoi lies beyond the reach of its CRS, {self.crs}. Check that CRS.")
             return np.column_stack([np.unwrap(xs, period=360), ys])
 
-        parts = shapely.get_parts(_densified(self.shape))
+        parts = shapely.get_parts(_densified(self.shape, self.crs))
         return _polygons([shapely.transform(part, project) for part in parts])
 
     def search_bounds(self) -> tuple[float, float, float, float] | None:
@@ -136,9 +137,8 @@ def _union(shapes: Any) -> shapely.Geometry:
     return shapely.union_all(parts[shapely.area(parts) > 0])
 
 
-def _densified(shape: shapely.Geometry) -> shapely.Geometry:
-    west, south, east, north = shape.bounds
-    return shapely.segmentize(shape, _PIECE * max(east - west, north - south))
+def _densified(shape: shapely.Geometry, crs: CRS | None) -> shapely.Geometry:
+    return shapely.segmentize(shape, _PIECE_DEGREES if in_degrees(crs) else _PIECE_METRES)
 
 
 def touching(area: Area, sources: Sequence[Source], crs: Any) -> tuple[Area, list[Source]]:
@@ -214,7 +214,7 @@ def on_pixels(area: Area, grid: Grid) -> tuple[Grid, shapely.Geometry]:
         rows, cols = grid.to_pixels(xs, ys)
         return np.column_stack([cols, rows])
 
-    shape = shapely.transform(_densified(shape) if transformer(crs, grid.crs) else shape, project)
+    shape = shapely.transform(_densified(shape, crs) if transformer(crs, grid.crs) else shape, project)
     shape = _union([shape]).intersection(shapely.box(0, 0, grid.width, grid.height))
     left, top, right, bottom = shape.bounds
     window = (

@@ -19,7 +19,7 @@ from ...scene.views.mask import masked
 from ..products import is_stac, open_products
 from . import masks
 from .arrays import can_feed
-from .dates import days_of, require_one_date, series
+from .dates import days_of, require_one_date, series, split_dates
 from .grid import Resolution, common_grid, distinct
 from .listing import expand, headers, interned, none_found, rasters_among
 from .masks import Mask
@@ -81,6 +81,8 @@ def assemble(sources: list[Source], options: Options) -> Source:
     """Acquisitions, each one tile of one date, as one scene."""
     mask = options.mask
     require_placed(sources, options.crs)
+    if options.time is not None:
+        sources = [date for source in sources for date in split_dates(source)]
     layers = mask.layers(sources[0].grid)
     masks.require_overlap(layers, distinct([source.grid for source in sources]))
     own, everywhere = masks.assign(sources, layers)

@@ -1,69 +1,30 @@
-"""When files were acquired, which of them make one date, and dates as one scene."""
+"""Which acquisitions make one date, and dates as one scene."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
-from ...errors import LdtsaError, listing, redact
+from ...errors import LdtsaError, listing
 from ...scene.axes import TIME_CHOICES, SeveralDates
 from ...scene.geometry import footprints
 from ...scene.grid import Grid, Window
+from ...scene.seasons import steps_of
 from ...scene.source import Source
 from ...scene.steps import step_labels, step_names
 from ...scene.views.bands import with_bands
 from ...scene.views.composite import composite
+from ...scene.views.dated import date_of
 from ...scene.views.joined import joined
 from .extents import areas, by_footprint, common_box, extents, footprint_numbers
 from .mosaic import band_orders, name_of, on
+from .names import differences, time_in
 
 #: Tiles acquired within this time of each other are one pass of a satellite or aircraft.
 _ONE_PASS = np.timedelta64(1, "h")
 #: Files that share this much of the larger one's extent lie on one footprint.
 _MOST = 0.75
-
-_YEAR = r"(?<!\d)(?P<year>19[7-9]\d|20\d\d)"
-_MONTH = r"(?P<month>0[1-9]|1[0-2])"
-_CLOCK = r"(?:T?(?P<hour>[01]\d|2[0-3])[-:]?(?P<minute>[0-5]\d)(?:[-:]?(?P<second>[0-5]\d))?)?"
-#: In order of precedence. Seven bare digits are more often a coordinate than a day of the year.
-_NAMED_DATES = tuple(
-    re.compile(pattern)
-    for pattern in (
-        rf"{_YEAR}(?P<mark>[-_./]?){_MONTH}(?P=mark)(?P<day>[0-3]\d){_CLOCK}(?!\d)",
-        rf"(?:(?<![A-Za-z])A|doy_?){_YEAR}(?P<doy>[0-3]\d\d)(?!\d)",
-        rf"{_YEAR}(?P<doy>[0-3]\d\d)(?=T\d){_CLOCK}(?!\d)",
-        rf"{_YEAR}[-_]{_MONTH}(?!\d)",
-    )
-)
-
-
-def named_time(url: str) -> np.datetime64 | None:
-    """The first date in a file's name, or else in the nearest of its three folders that has one.
-
-    >>> [str(named_time(name)) for name in ("s2_20240715.tif", "MOD13Q1.A2020033.tif", "2021/06/09/B2.tif")]
-    ['2024-07-15T00:00:00', '2020-02-02T00:00:00', '2021-06-09T00:00:00']
-    """
-    parts = re.split(r"[/\\]", redact(url.split("::")[0]))
-    for count in range(1, 5):
-        time = time_in("/".join(parts[-count:]))
-        if time is not None:
-            return time
-    return None
-
-
-def time_in(text: str) -> np.datetime64 | None:
-    """The first date that a name holds, year first."""
-    for pattern in _NAMED_DATES:
-        for match in pattern.finditer(text):
-            found = {"month": "01", "day": "01", "doy": "1", "hour": "00", "minute": "00", "second": "00"}
-            found |= {key: value for key, value in match.groupdict().items() if value}
-            with suppress(ValueError):  # such as 31 June
-                time = np.datetime64("{year}-{month}-{day}T{hour}:{minute}:{second}".format(**found))
-                return time + np.timedelta64(int(found["doy"]) - 1, "D")
-    return None
 
 
 def day_of(source: Source) -> str | None:
@@ -73,6 +34,28 @@ def day_of(source: Source) -> str | None:
 def days_of(sources: Sequence[Source]) -> list[str]:
     """The distinct days of those that have one, in order."""
     return sorted({day for day in map(day_of, sources) if day is not None})
+
+
+def split_dates(source: Source) -> list[Source]:
+    """A cube whose bands are named by date, as Earth Engine and terra save a series, as those dates."""
+    if not source.bands.named:
+        return [source]
+    steps = steps_of(source.bands)
+    if steps is not None:
+        return [
+            date_of(source, step.positions.tolist(), list(step.bands.labels), np.datetime64(step.date))  # type: ignore[arg-type]
+            for step in steps
+        ]
+    labels = list(map(str, source.bands.labels))
+    positions: dict[np.datetime64, list[int]] = {}
+    for position, label in enumerate(labels):
+        time = time_in(label)
+        if time is None:
+            return [source]
+        positions.setdefault(time, []).append(position)
+    if len(positions) == 1:
+        return [source]
+    return [date_of(source, at, differences([labels[n] for n in at]), time) for time, at in positions.items()]
 
 
 def passes(sources: Sequence[Source]) -> list[list[Source]]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-from ...errors import LdtsaError, redact
+from ...errors import redact
 from ...parallel.gather import each
 from ...scene.axes import Variables
 from ...scene.concurrency import map_reads
@@ -17,7 +17,7 @@ from ...scene.source import Source
 from .. import storage
 from ..readers.common import hash_of, is_store, natural
 from ..readers.detect import open_dates
-from .dates import named_time
+from .names import named_times
 
 #: How a file was found.
 Origin = Literal["named", "glob", "folder"]
@@ -119,6 +119,9 @@ def headers(urls: Sequence[str], variable: Variables, layer: bool = False) -> li
             raise FileNotFoundError(
                 f"{error}. Every worker must see the scene's files by these paths."
             ) from None
+    for dates, time in zip(files, named_times(urls), strict=True):
+        if len(dates) == 1 and dates[0].time is None:
+            dates[0].time = time
     # A glob finds an ENVI file twice, by its header and by its data.
     files = list({dates[0].urls[0]: dates for dates in files}.values())
     return interned([source for dates in files for source in dates])
@@ -127,11 +130,6 @@ def headers(urls: Sequence[str], variable: Variables, layer: bool = False) -> li
 def _open_batch(variable: Variables, layer: bool, urls: Sequence[str]) -> list[list[Source]]:
     remote = not all(map(storage.is_local, urls))
     files = map_reads(lambda url: open_dates(url, variable, layer), urls, remote)
-    for url, dates in zip(urls, files, strict=True):
-        if not dates:
-            raise LdtsaError(f"{redact(url)} has no steps along time.")
-        if len(dates) == 1 and dates[0].time is None:
-            dates[0].time = named_time(url)
     interned([source for dates in files for source in dates])
     return files
 

@@ -7,11 +7,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations, takewhile
+from itertools import combinations
 
 import numpy as np
 
-from ...errors import LdtsaError, listing, redact
+from ...errors import LdtsaError, listing
 from ...scene.bands import Bands
 from ...scene.grid import Grid
 from ...scene.matching import has_wavelengths, is_hyperspectral, match_bands, pair_by_wavelength
@@ -21,9 +21,10 @@ from ...scene.views.joined import joined, share_storage
 from ...scene.views.mask import flags_of
 from .. import storage
 from ..readers.stack import stack
-from .dates import no_date, time_in
+from .dates import no_date
 from .extents import areas, by_footprint, common_box, extents
 from .mosaic import on, require_placed
+from .names import band_names, in_common, time_in, words_of
 
 _NO_BAND = re.compile(r"(?<![a-z])(label\w*|class(es)?|truth|gt|train\w*|qa|scl|f?mask)(?![a-z])", re.I)
 #: The bands of one acquisition are stamped within this time of each other.
@@ -99,7 +100,7 @@ def _band_stacks(files: list[Source], time: str | None, chosen: bool, mask: str 
 
 
 def _stack(parts: list[Source], chosen: bool, mask: str | None) -> Source:
-    names = _band_names([part.urls[0] for part in parts])
+    names = band_names([part.urls[0] for part in parts])
     odd = [part for part, name in zip(parts, names, strict=True) if _NO_BAND.search(name) and name != mask]
     if odd and not chosen:
         raise LdtsaError(
@@ -176,10 +177,10 @@ def _own_labels(source: Source) -> tuple:
     bands = source.bands
     if not bands.named or not source.urls:
         return bands.labels
-    words = [_words(str(label)) for label in bands.labels]
-    count = _in_common(words)
+    words = [words_of(str(label)) for label in bands.labels]
+    count = in_common(words)
     prefix = "_".join(words[0][:count])
-    stem = "_".join(_words(os.path.splitext(_name(source))[0]))
+    stem = "_".join(words_of(os.path.splitext(_name(source))[0]))
     # R puts an X before a name that starts with a digit.
     from_file = count and (prefix.removeprefix("X") in stem or time_in(prefix) is not None)
     if not from_file:
@@ -187,25 +188,6 @@ def _own_labels(source: Source) -> tuple:
     names = ["_".join(found[count:]) for found in words]
     counted = names == [str(number) for number in range(1, len(bands) + 1)]
     return Bands.of(len(bands), None if counted else names).labels
-
-
-def _band_names(urls: list[str]) -> list[str]:
-    """What differs between the files' paths, in whole words: the same for another date or tile."""
-    paths = [redact(url) for url in urls]
-    stems = [os.path.splitext(os.path.basename(path))[0] for path in paths]
-    words = [_words(text) for text in (stems if len(set(stems)) == len(urls) else paths)]
-    start = _in_common(words)
-    end = _in_common([found[start:][::-1] for found in words])
-    return ["_".join(found[start : len(found) - end]) for found in words]
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", text)
-
-
-def _in_common(words: list[list[str]]) -> int:
-    """How many words all the lists start with."""
-    return len(list(takewhile(lambda column: len(set(column)) == 1, zip(*words, strict=False))))
 
 
 def _name(source: Source) -> str:

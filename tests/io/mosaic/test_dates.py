@@ -10,7 +10,7 @@ from affine import Affine
 
 import ldtsa_dask as ld
 from ldtsa_dask.errors import LdtsaError
-from ldtsa_dask.io.mosaic.dates import named_time
+from ldtsa_dask.io.mosaic.names import named_times
 from ldtsa_dask.io.scenes import SeveralDates, open_scene
 from ldtsa_dask.parallel.lazy import raster_of, source_of
 from ldtsa_dask.scene.arrays import bands_of, grid_of, on_grid
@@ -63,6 +63,12 @@ def band_files(folder):
             geotiff(folder / f"B{number}_{day:%Y%m%d}.tif", plane[None], scale=1e-4)
         geotiff(folder / f"cloud_{day:%Y%m%d}.tif", flags[None].astype("uint8"))
     return folder, {"mask": str(folder / "cloud_*.tif")}
+
+
+def one_cube(folder):
+    names = [f"{day:%Y%m%d}T101031_T33UUU_{name}" for day in DAYS for name in NAMES]
+    path = geotiff(folder / "a.tif", VALUES.reshape(-1, *GRID.shape), scale=1e-4, names=names)
+    return path, {"mask": geotiff(folder / "m.tif", CLOUD.astype("uint8"))}
 
 
 def zarr_store(folder):
@@ -119,6 +125,22 @@ def test_a_series_is_read_on_workers(tmp_path, client, form):
     source = source.persist() if form == "Dask" else source
     scene = open_scene(source, time="1MS", chunks=16, **options)
     np.testing.assert_allclose(scene.values, expected("1MS"), rtol=1e-5)
+
+
+def test_bands_that_are_named_by_date_are_dates(tmp_path):
+    path, options = one_cube(tmp_path)
+    scene = open_scene(path, time="1MS", **options)
+    assert bands_of(scene).labels[:2] == ("red@2023-11-01", "nir@2023-11-01")
+    np.testing.assert_allclose(scene, expected("1MS"), rtol=1e-5)
+    np.testing.assert_array_equal(open_scene(scene, time="1MS"), scene)
+
+
+def test_a_variable_without_dates_is_a_band_of_each():
+    series = xr.Dataset(
+        {"red": dataset().reflectance.sel(band="red", drop=True), "height": on_grid(VALUES[0, 1], GRID)}
+    )
+    scene = open_scene(series, variable="red,height", time="median")
+    np.testing.assert_allclose(scene, [np.median(VALUES[:, 0], axis=0) / 1e4, VALUES[0, 1]], rtol=1e-6)
 
 
 def test_steps_are_named_by_band_and_start(tmp_path):
@@ -185,16 +207,24 @@ def test_one_file_a_date_of_one_band_is_a_stack_unless_time_says_otherwise(tmp_p
         ("LC08_L2SP_008059_20191201_20200825_02.tif", "2019-12-01"),
         ("HLS.S30.T10SEG.2020061T185741.v2.tif", "2020-03-01T18:57:41"),
         ("MOD13Q1.061_NDVI_doy2021017_aid0001.tif", "2021-01-17"),
-        ("ang20170323t202244_rdn", "2017-03-23"),
+        ("ang20170323t202244_rdn", "2017-03-23T20:22:44"),
         ("/2019-01-01/x/2020.06.30/red.tif", "2020-06-30"),
         ("ndvi_2020_07.tif", "2020-07-01"),
+        ("ndvi_202007.tif", "2020-07-01"),
         ("tile_500000_2010120.tif", None),
         ("a_20240631.tif", None),
         ("lsat7_2000_70.tif", None),
     ],
 )
 def test_dates_in_names(name, time):
-    assert named_time(name) == (time and np.datetime64(time))
+    assert named_times([name, "/other.tif"]) == [time and np.datetime64(time), None]
+
+
+def test_a_date_in_the_folder_of_all_files_is_not_theirs():
+    assert named_times(["/run_20240101/a.tif", "/run_20240101/b.tif"]) == [None, None]
+    assert named_times(["/run_20240101/x/a.tif", "/run_20240101/y/a.tif"]) == [None, None]
+    days = named_times(["/s2/2024/06/01/a.tif", "/s2/2024/06/11/a.tif"])
+    assert days == [np.datetime64("2024-06-01"), np.datetime64("2024-06-11")]
 
 
 @pytest.mark.parametrize("time", ["mean", "1M", "0D", "5min", 3, ""])
