@@ -48,6 +48,11 @@ class Source:
         # What follows the last "::" is where an archive itself lies.
         return any("://" in url.rpartition("::")[2] for url in self.urls)
 
+    @property
+    def gapless(self) -> bool:
+        """Whether `covers` is known to be true everywhere, so that nobody need ask."""
+        return type(self).covers is Source.covers
+
     def read(self, window: Window, bands: slice = slice(None)) -> np.ndarray:
         """Stored values as (band, y, x), in whatever memory order storage has. Safe from any thread.
 
