@@ -170,11 +170,13 @@ def pair_by_wavelength(needed: Bands, found: Bands, wanted: np.ndarray | None = 
     assert needed.wavelengths is not None and found.wavelengths is not None
     if np.array_equal(needed.wavelengths, found.wavelengths):
         return {position: position for position in range(len(needed))}
-    from scipy.optimize import linear_sum_assignment
-
     gaps = np.abs(needed.wavelengths[:, None] - found.wavelengths)
     tolerances = _tolerances(needed, found)
     close = gaps <= tolerances
+    if close.sum(axis=0).max() <= 1 and close.sum(axis=1).max() <= 1:
+        return dict(np.argwhere(close).tolist())
+    from scipy.optimize import linear_sum_assignment
+
     # Overlapping detectors have bands at nearly one wavelength, so the match must be one to one. Unwanted
     # bands take part for a lower reward, so that they keep their own twins; labels settle exact ties.
     rewards = np.full((len(needed), 1), 10.0)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +24,8 @@ _BROAD = 0.08
 #: The share of a broad band's width that the source must cover.
 _COVERED = 2 / 3
 _POINTS = 33
+#: Two calibrations of one instrument differ in at most this share of their bands.
+_SAME_INSTRUMENT = 0.1
 
 
 def resampling_matrix(source: Bands, target: Bands) -> np.ndarray:
@@ -141,7 +145,7 @@ class _Spectrum:
 class Resampler:
     """Turns (band, y, x) values, stored as `bands` says, into float32 physical values on other bands.
 
-    A pixel is NaN in a band if any band that this draws on is nodata.
+    A pixel is NaN in a band if any band that this draws on is nodata, or if it draws on none.
     """
 
     bands: Bands
@@ -155,8 +159,8 @@ class Resampler:
         out = np.empty((len(self.weights), *stored.shape[1:]), np.float32)
         # Band by band, since a matrix product would round differently for each size of tile.
         for plane, weights in zip(out, self.weights[:, used], strict=True):
-            plane[:] = weights @ bands.offset
             drawn = np.flatnonzero(weights)
+            plane[:] = weights @ bands.offset if len(drawn) else np.nan
             for band in drawn:
                 plane += stored[band] * np.float32(weights[band] * bands.scale[band])
             plane[missing[drawn].any(axis=0)] = np.nan
@@ -188,3 +192,37 @@ def resampled_source(source: Source, resampler: Resampler, bands: Bands) -> Sour
         "working_bytes": source.working_bytes + 2 * stored_bytes,
     }
     return Resampled(**description, base=source, resampler=resampler)
+
+
+def on_one_spectrum(sources: Sequence[Source]) -> list[Source]:
+    """Sources of one imaging spectrometer on the first one's wavelengths, which drift between calibrations.
+
+    Any other source is left as it is. A band that a source does not cover becomes bad.
+    """
+    target = sources[0].bands
+    if not is_hyperspectral(target):
+        return list(sources)
+    distinct = {id(source.bands): source.bands for source in sources}
+    changes = {key: _change_to(target, bands) for key, bands in distinct.items()}
+    results = []
+    for source in sources:
+        change = changes[id(source.bands)]
+        results.append(source if change is None else resampled_source(source, *change))
+    if any(changes.values()):
+        warnings.warn(
+            "Some files have slightly other wavelengths, and are resampled to the first's.", stacklevel=2
+        )
+    return results
+
+
+def _change_to(target: Bands, bands: Bands) -> tuple[Resampler, Bands] | None:
+    if not is_hyperspectral(bands) or len(pair_by_wavelength(target, bands)) == len(target):
+        return None
+    weights = resampling_matrix(bands, target)
+    covered = weights.any(axis=1)
+    if (
+        abs(len(bands) / len(target) - 1) > _SAME_INSTRUMENT
+        or covered[target.good].mean() < 1 - _SAME_INSTRUMENT
+    ):
+        return None
+    return Resampler(bands, weights), Bands.of(len(target), target.labels, target.wavelengths, good=covered)

@@ -9,6 +9,7 @@ from ldtsa_dask.io.model_input import for_model
 from ldtsa_dask.parallel.lazy import source_of
 from ldtsa_dask.scene.arrays import bands_of, grid_of, scene_array
 from ldtsa_dask.scene.bands import Bands
+from ldtsa_dask.scene.resampling import on_one_spectrum
 from ldtsa_dask.scene.sensors import WATER_VAPOUR, outside
 from tests import deliveries
 from tests.scenes import counted, fields, scattered
@@ -89,3 +90,18 @@ def test_another_sensors_bands_are_used_with_a_warning_and_a_sisters_without(rec
     assert not recwarn.list
     with pytest.warns(UserWarning, match=r"B02 \(482 nm\) stands in for the model's B02 \(492.7 nm\)"):
         model.predict(broad(482, 655, 2201))
+
+
+def test_sources_of_two_calibrations_come_to_one_spectrum(tmp_path):
+    scenes = [
+        measured(WAVELENGTHS),
+        measured(WAVELENGTHS + 0.2),
+        measured(WAVELENGTHS + 3),
+        measured(WAVELENGTHS + 300),
+    ]
+    sources = [source_of(counted(scene, tmp_path)[0]) for scene in scenes]
+    with pytest.warns(UserWarning, match="resampled to the first's"):
+        results = on_one_spectrum(sources)
+    assert [result is source for result, source in zip(results, sources, strict=True)] == [1, 1, 0, 1]
+    expected = bands_of(scenes[0]).physical(scenes[0].values)
+    np.testing.assert_allclose(results[2].read(results[2].grid.window)[1:], expected[1:], atol=0.012)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ...errors import LdtsaError, listing
 from ...scene.bands import Bands
@@ -47,34 +48,53 @@ class Acquisition:
 
 
 def utc(text: Any) -> np.datetime64 | None:
-    """A date or time as NumPy has it, in UTC.
+    """An ISO 8601 date or time as NumPy has it, in UTC, or None for anything else.
 
     >>> str(utc("20230821T221941")), utc(None)
     ('2023-08-21T22:19:41', None)
     """
-    time = pd.to_datetime(text, utc=True, errors="coerce")
-    return None if pd.isna(time) else np.datetime64(time.tz_localize(None).floor("s"), "s")
+    try:
+        time = datetime.fromisoformat(str(text))
+    except ValueError:
+        return None
+    if time.tzinfo is not None:
+        time = time.astimezone(UTC).replace(tzinfo=None)
+    return np.datetime64(time, "s")
 
 
 def described(
-    file: Source, label: str, wavelength: float | None, scale: float, offset: float, nodata: float
+    file: Source,
+    label: str,
+    wavelength: float | None,
+    scale: float,
+    offset: float,
+    nodata: float,
+    stated: Mapping[str, float] | None = None,
 ) -> Source:
     """A band file with the meaning that its product gives it.
 
     A file that declares a scale of its own, or holds floats, was converted since its delivery, so the
-    product's scale no longer applies to it.
+    product's scale no longer applies to it. A `stated` scale, offset or nodata overrules both.
     """
     own = file.bands
     if len(own) != 1:
         name = storage.file_name(file.urls[0])
         raise LdtsaError(f"By its name, {name} is one band of a product, but it has {len(own)}. Rename it.")
+    values = {"scale": scale, "offset": offset, "nodata": nodata}
     if is_converted(file):
-        scale = own.scale[0]
-        offset = own.offset[0]
+        values |= {"scale": own.scale[0], "offset": own.offset[0]}
     if not np.isnan(own.nodata[0]) or file.dtype.kind == "f":
-        nodata = own.nodata[0]
+        values["nodata"] = own.nodata[0]
+    return described_as(file, _one_band(label, wavelength, file.dtype, **values | dict(stated or {})))
+
+
+@lru_cache(256)
+def _one_band(
+    label: str, wavelength: float | None, dtype: np.dtype, scale: float, offset: float, nodata: float
+) -> Bands:
+    """Cached, so that thousands of acquisitions hold and pickle one object a band."""
     wavelengths = None if wavelength is None else [wavelength]
-    return described_as(file, Bands.of(1, [label], wavelengths, scale, offset, storable(nodata, file.dtype)))
+    return Bands.of(1, [label], wavelengths, scale, offset, storable(nodata, dtype))
 
 
 def is_converted(file: Source) -> bool:

@@ -93,7 +93,7 @@ def _neon(file: h5py.File, container: Container, name: str) -> Source:
     source = stored_variable(container, name, ("y", "x", "band"), grid, bands)
     # A flight line's name has its date. A mosaic's tile has none, and may be of several days.
     flown = re.search(r"_DP1_.*?(\d{8})(?:_(\d{6}))?_", storage.file_name(container.url))
-    return replace(source, time=utc(flown and flown[1] + (flown[2] or "")))
+    return replace(source, time=utc(flown and f"{flown[1]}T{flown[2] or '00'}"))
 
 
 def _numbers(value: Any) -> list[float]:
@@ -176,7 +176,7 @@ def _tanager(file: h5py.File, container: Container, cube: str) -> Source:
     return replace(
         stored_variable(container, f"{fields}/{cube}", ("band", "y", "x"), grid, bands),
         attrs={"product": "Tanager"},
-        time=utc(taken and taken[1] + taken[2]),
+        time=utc(taken and f"{taken[1]}T{taken[2]}"),
         quality=flags([(layer, NON_ZERO) for layer in layers]),
     )
 

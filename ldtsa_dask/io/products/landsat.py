@@ -96,7 +96,7 @@ def describe(delivery: Delivery) -> Acquisition:
     return Acquisition(
         name=delivery.name,
         product=f"Landsat {fields['satellite']} Level-{level}",
-        time=utc(f"{fields['date']} {clock}".strip()),
+        time=utc(f"{fields['date']}T{clock}") or utc(fields["date"]),
         layers=layers,
         quality=[(file, LANDSAT_QA_PIXEL) for file in quality],
         sensor=sensor,

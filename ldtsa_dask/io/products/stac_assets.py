@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -17,6 +17,7 @@ from ...scene.grid import Grid
 from ...scene.sensors import COMMON_NAMES, plain_name
 from ...scene.source import Source
 from ...scene.spectral import storable
+from ...scene.views.declared import described_as
 from .. import storage
 from ..mosaic.listing import CONTAINERS, RASTERS
 from ..readers.detect import open_source
@@ -56,6 +57,10 @@ class Asset:
     @property
     def url(self) -> str:
         return self.fields["href"]
+
+    @cached_property
+    def file_name(self) -> str:
+        return storage.file_name(self.url)
 
     @property
     def roles(self) -> set[str]:
@@ -100,14 +105,14 @@ class Asset:
     @property
     def is_raster(self) -> bool:
         """Whether it holds values, and is no picture or document."""
-        by_name = storage.file_name(self.url).lower().endswith(RASTERS)
+        by_name = self.file_name.lower().endswith(RASTERS)
         by_type = _RASTER_TYPES.search(str(self.fields.get("type")))
         return bool(by_name or by_type) and not self.roles & _PICTURE_ROLES
 
     @property
     def is_container(self) -> bool:
         """Whether it is a file of several variables, which only its reader can describe."""
-        by_name = storage.file_name(self.url).lower().endswith(CONTAINERS)
+        by_name = self.file_name.lower().endswith(CONTAINERS)
         return by_name or bool(re.search(r"hdf|netcdf|zarr", str(self.fields.get("type"))))
 
     @property
@@ -133,14 +138,14 @@ class Asset:
         names = [self.key, *(band.get("common_name") for band in self.bands)]
         return self.wavelengths is not None or any(plain_name(name) in COMMON_NAMES for name in names)
 
-    @property
+    @cached_property
     def preference(self) -> tuple[float, bool]:
         """Of two assets of one band, the lower is used: the finer, and then the one that is not JPEG 2000."""
         metres = re.search(r"(\d+)m$", self.key)
         stated = self.bands[0].get("spatial_resolution") or self.fields.get("gsd") or 0
         transform = self.fields.get("proj:transform")
         size = abs(transform[0]) if transform else float(metres[1] if metres else stated)
-        return size, storage.file_name(self.url).lower().endswith(".jp2")
+        return size, self.file_name.lower().endswith(".jp2")
 
     @property
     def grid(self) -> Grid | None:
@@ -153,14 +158,15 @@ class Asset:
             return None
         height, width = map(int, shape[-2:])
         if transform:
-            return Grid(height, width, Affine(*transform[:6]), _crs(code))
+            return _grid(height, width, tuple(transform[:6]), code)
         pixel = Affine.scale((box[2] - box[0]) / width, (box[1] - box[3]) / height)
-        return Grid(height, width, Affine.translation(box[0], box[3]) @ pixel, _crs(code))
+        return _grid(height, width, (Affine.translation(box[0], box[3]) @ pixel)[:6], code)
 
-    def stated(self, name: str) -> list[float] | None:
-        """Each band's scale, offset or nodata, if every band states it."""
-        values = [band.get(name) for band in self.bands]
-        return None if None in values else [float(value) for value in values]  # type: ignore[arg-type]
+    @cached_property
+    def stated(self) -> dict[str, list[float]]:
+        """Each band's scale, offset and nodata, of those that every band states."""
+        names = [name for name in ("scale", "offset", "nodata") if all(name in band for band in self.bands)]
+        return {name: [float(band[name]) for band in self.bands] for name in names}
 
     def open(self, usual_dtype: str | None = None) -> Source:
         """The file, from the metadata if that gives its grid and type of values, and else from its header."""
@@ -169,9 +175,36 @@ class Asset:
         plain_numbers = re.fullmatch(r"u?int\d+|float(32|64)", str(dtype))
         if grid is None or not plain_numbers or not self.trusted or self.is_container:
             return open_source(self.url)
-        nodata = storable(self.stated("nodata") or np.nan, np.dtype(dtype))
+        bands = _unnamed_bands(len(self.bands), tuple(self.stated.get("nodata", ())), dtype)
         version = [self.get(name) for name in ("file:checksum", "file:size", "updated", "created")]
-        return deferred(self.url, grid, Bands.of(len(self.bands), nodata=nodata), np.dtype(dtype), version)
+        return deferred(self.url, grid, bands, np.dtype(dtype), version)
+
+    @property
+    def needs_fetching(self) -> bool:
+        """Whether opening it waits for a network."""
+        return self.grid is None and not storage.is_local(self.url)
+
+    def as_stated(self, file: Source) -> Source:
+        """Its file, with all that the asset states of its bands. This is for no known product."""
+        bands = file.bands
+        if self.is_container and bands.wavelengths is not None:
+            return file
+        for name, stated in self.stated.items():
+            if len(stated) in (1, len(bands)):
+                values = np.broadcast_to(stated, len(bands)).copy()
+                if name == "nodata":
+                    values = storable(values, file.dtype)
+                bands = replace(bands, **{name: values})  # type: ignore[arg-type]
+        if len(self.bands) != len(bands):
+            return described_as(file, bands)
+        names = [band.get("name") or band.get("common_name") for band in self.bands]
+        if len(bands) == 1:
+            names = [self.key]
+        if all(names) and len(set(names)) == len(names):
+            bands = replace(bands, labels=tuple(map(str, names)))
+        if self.wavelengths is not None:
+            bands = replace(bands, wavelengths=np.array(self.wavelengths, float))
+        return described_as(file, bands)
 
     @property
     def rule(self) -> Rule | None:
@@ -193,6 +226,17 @@ class Asset:
 def _is_flagged(entry: Mapping[str, Any]) -> bool:
     name = str(entry.get("name") or entry.get("description") or "")
     return bool(_FLAGGED.search(name)) and not _NOT_FLAGGED.search(name)
+
+
+# Cached, so that thousands of assets hold and pickle one object for each that differs.
+@lru_cache(256)
+def _unnamed_bands(count: int, nodata: tuple[float, ...], dtype: str) -> Bands:
+    return Bands.of(count, nodata=storable(nodata or np.nan, np.dtype(dtype)))
+
+
+@lru_cache(4096)
+def _grid(height: int, width: int, transform: tuple[float, ...], code: int | str) -> Grid:
+    return Grid(height, width, Affine(*transform), _crs(code))
 
 
 @lru_cache(256)

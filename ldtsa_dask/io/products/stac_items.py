@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from ...errors import LdtsaError, redact
 from ...scene.concurrency import map_reads
@@ -28,6 +29,8 @@ class Item:
     base: str
     #: What its collection says of the assets of all items.
     shared_assets: Mapping[str, Any]
+    #: Whether it is known to be the only item in its folder.
+    alone: bool = False
 
     @property
     def name(self) -> str:
@@ -45,6 +48,15 @@ class Item:
                 href = _resolved(asset["href"], self.base)
                 assets[key] = {**self.shared_assets.get(key, {}), **asset, "href": href}
         return assets
+
+    def copy_of(self, url: str) -> str | None:
+        """Where a remote asset would lie if it was downloaded with the item."""
+        if storage.is_local(url) or not storage.is_local(self.base):
+            return None
+        copy = storage.beside(self.base, storage.file_name(url))
+        # Many items call their assets B04.tif, so the copy's name or folder must tell whose it is.
+        is_named = self.name.removesuffix("_SR") in "/".join(copy.split("/")[-2:])
+        return copy if is_named or self.alone else None
 
 
 def is_stac(source: object) -> bool:
@@ -87,14 +99,14 @@ def _may_be_stac(url: str) -> bool:
     name = storage.file_name(url).lower()
     if name.endswith((".json", ".geojson")):
         return True
-    return (
-        url.startswith("http") and not name.endswith(RASTERS) and bool(_API_PATH.search(urlsplit(url).path))
-    )
+    return storage.is_web(url) and not name.endswith(RASTERS) and bool(_API_PATH.search(urlsplit(url).path))
 
 
 def items_in_folder(urls: Sequence[str]) -> list[Item]:
     """The items among the files of a folder or glob, if they describe every raster there."""
-    files = [url for url in urls if _may_be_stac(url)]
+    rasters = {url for url in urls if url.lower().endswith(RASTERS)}
+    # Beside rasters, GeoJSON is labels, which may be large.
+    files = [url for url in urls if url.lower().endswith(".json" if rasters else (".json", ".geojson"))]
     # A few files tell whether a folder has STAC at all, so that a mosaic's other sidecars cost no reads.
     if not any(_kind(document) for document in _documents(files[:3] + files[3:][-1:], lenient=True)):
         return []
@@ -102,9 +114,14 @@ def items_in_folder(urls: Sequence[str]) -> list[Item]:
     for url, document in zip(files, _documents(files, lenient=True), strict=True):
         if _kind(document) in ("Feature", "FeatureCollection"):
             items += _items_of_document(document, url)
-    described = {storage.file_name(asset["href"]) for item in items for asset in item.assets().values()}
-    rasters = {storage.file_name(url) for url in urls if url.lower().endswith(RASTERS)}
-    return _distinct(items) if rasters <= described else []
+    items = _distinct(items)
+    in_folder = Counter(storage.beside(item.base, "") for item in items)
+    described = set()
+    for item in items:
+        item.alone = in_folder[storage.beside(item.base, "")] == 1
+        for asset in item.assets().values():
+            described |= {asset["href"], item.copy_of(asset["href"])}
+    return items if rasters <= described else []
 
 
 def _documents(urls: Sequence[str], lenient: bool = False) -> list[Any]:
@@ -184,7 +201,7 @@ def _items_of_document(document: dict[str, Any], url: str) -> list[Item]:
                 continue
             for feature in current.get("features", ()):
                 items.append(Item(feature, _link(feature, "self", base) or base, shared))
-            matched = current.get("numberMatched") if _is_served(base) else None
+            matched = current.get("numberMatched") if storage.is_web(base) else None
             _check_count(matched if isinstance(matched, int) else 0, redact(url))
             onward = [link for link in _onward_links(current, base) if link not in seen]
             linked |= dict.fromkeys(onward, current.get("item_assets") or shared)
@@ -200,17 +217,13 @@ def _onward_links(document: dict[str, Any], base: str) -> list[str]:
     if static and "features" not in document:
         return static
     # A saved page is what the user chose to keep. Only a server's own pages lead on.
-    pages = [link for link in links if link.get("rel") in ("items", "next") and _is_served(base)]
+    pages = [link for link in links if link.get("rel") in ("items", "next") and storage.is_web(base)]
     pages = [link for link in pages if "json" in link.get("type", "json")]
     if any(link.get("method", "GET") != "GET" for link in pages):
         raise LdtsaError(
             f"{redact(base)} gives its further pages only by POST. Search with pystac-client, and pass that."
         )
     return [_resolved(link["href"], base) for link in pages[:1]]
-
-
-def _is_served(url: str) -> bool:
-    return url.startswith(("http://", "https://"))
 
 
 def _check_count(count: int, name: str) -> None:
@@ -230,6 +243,8 @@ def _resolved(href: str, base: str) -> str:
         return href.removeprefix("file://")
     if storage.is_local(base):
         return os.path.normpath(os.path.join(os.path.dirname(base), href))
+    if storage.is_web(base):
+        return urljoin(base, href)
     from pystac.utils import make_absolute_href
 
-    return make_absolute_href(href, base)
+    return make_absolute_href(href, base)  # which also knows buckets

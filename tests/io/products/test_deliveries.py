@@ -13,6 +13,7 @@ from ldtsa_dask.scene.arrays import bands_of, grid_of
 from tests import deliveries as made
 from tests.deliveries import CLOUD, FILL, MSI, SHADOW, expected, raster, reflectance
 from tests.files import physical
+from tests.web import web  # noqa: F401
 
 OLI = [1, 2, 3, 4, 5, 6, 7]
 L2A = [n for n, band in enumerate(MSI) if band != "B10"]
@@ -284,3 +285,9 @@ def test_real_sentinel_2_metadata_over_made_pixels(data, tmp_path, name, offset,
         scene = ld.open_scene(given)
         assert scene["wavelength"].values[-1] == last_band
         assert_holds(scene, expected(L2A))
+
+
+def test_a_served_delivery_is_found_from_its_metadata_file(web):  # noqa: F811
+    metadata = next(made.landsat(web.folder).glob("*MTL.txt"))
+    assert_holds(ld.open_scene(f"{web.url}/{metadata.name}"), expected(OLI))
+    assert not any("_ST_" in request.path for request in web.requests)

@@ -6,10 +6,10 @@ import pytest
 import rasterio
 import shapely
 import xarray as xr
-from tests.web import web  # noqa: F401
 
 from tests import catalogues
 from tests.catalogues import FIELD, NORTH, WEST
+from tests.web import web  # noqa: F401
 
 pytestmark = pytest.mark.slow
 

@@ -6,7 +6,6 @@ import numpy as np
 import pystac
 import pytest
 from affine import Affine
-from tests.web import web  # noqa: F401
 
 import ldtsa_dask as ld
 from ldtsa_dask.io.products import open_products, stac_items
@@ -14,6 +13,7 @@ from ldtsa_dask.scene.arrays import bands_of, grid_of
 from tests import deliveries as made
 from tests.deliveries import CLOUD, CORNER, FILL, Granule, expected, item_collection, reflectance, stac_item
 from tests.files import physical
+from tests.web import web  # noqa: F401
 
 
 def layers(offset=-0.1):
@@ -186,3 +186,13 @@ def test_an_item_beside_bare_band_files_settles_their_offset(tmp_path):
     files = {"B04": layers()["red"], "SCL": layers()["scl"]}
     stac_item(tmp_path, files, Granule("S2B_33UUU_20200601_1_L2A", "2020-06-01T10:10:31Z"))
     np.testing.assert_allclose(physical(ld.open_scene(tmp_path)), expected([3]), atol=1e-6)
+
+
+def test_a_downloaded_item_reads_the_files_beside_it(web):  # noqa: F811
+    item = stac_item(web.folder / "download", layers())
+    folder = (web.folder / "download" / item["id"]).rename(web.folder / "my scene")
+    for asset in item["assets"].values():
+        asset["href"] = f"{web.url}/{asset['href']}"
+    (folder / "item.json").write_text(json.dumps(item))
+    assert_right(ld.open_scene(folder))
+    assert not web.requests
