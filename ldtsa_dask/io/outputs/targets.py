@@ -28,7 +28,8 @@ def require_all_apart(targets: Sequence[str], inputs: Iterable[str]) -> None:
         for target, ours in outputs.items():
             if ours.startswith(theirs) or theirs.startswith(ours):
                 raise LdtsaError(
-                    f"Writing to {redact(target)} would change the input {redact(url)}. Choose another output."
+                    f"Writing to {redact(target)} would change the input {redact(url)}. "
+                    "Choose another output."
                 )
 
 
@@ -38,7 +39,11 @@ def require_visible(inputs: Sequence[str]) -> None:
     private = [url for url in inputs if not is_web(url)]
     tried = private[:: max(1, len(private) // 8)]
     if tried:
-        require_on_workers(partial(files.for_each, tried[0], _require_present, tried))
+        require_on_workers(partial(_require_all_present, tried))
+
+
+def _require_all_present(urls: Sequence[str]) -> None:
+    files.for_each(urls[0], _require_present, urls)
 
 
 def _require_present(url: str) -> None:
