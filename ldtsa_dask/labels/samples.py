@@ -81,7 +81,7 @@ class Samples:
 
     def take(self, index: ArrayLike) -> Samples:
         """Some of the pixels, by position or by mask."""
-        at = np.arange(len(self))[np.asarray(index)]
+        at = np.arange(len(self))[np.asarray(index) if np.size(index) else []]
         columns = {name: getattr(self, name)[at] for name in ("X", "y", "rows", "cols", "groups", "on_scene")}
         origins = [
             origin._replace(index=np.flatnonzero(np.isin(at, origin.index))) for origin in self.origins

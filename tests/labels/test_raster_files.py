@@ -8,6 +8,8 @@ import rasterio.shutil
 from scipy import ndimage
 
 from ldtsa_dask import LdtsaError, open_labels, sample, split_labels
+from ldtsa_dask.scene.arrays import legend_attrs
+from ldtsa_dask.scene.legend import Legend
 from tests.files import geotiff
 from tests.labelling import drawn
 from tests.scenes import fields
@@ -64,6 +66,19 @@ def test_zero_beside_an_undeclared_fill_needs_a_word_from_the_user(tmp_path):
 def test_a_background_that_is_not_the_nodata_value_is_refused(tmp_path, codes, nodata, cause):
     with pytest.raises(LdtsaError, match=cause):
         sample(SCENE, saved(tmp_path, codes, nodata=nodata))
+
+
+@pytest.mark.parametrize("fill", [255, np.nan])
+def test_a_large_class_0_among_unlabelled_pixels_is_no_background(tmp_path, fill):
+    codes = np.full(TRUTH.shape, fill, "float32")
+    codes[:20] = 0
+    codes[30, :2] = 1, 2
+    assert sample(SCENE, saved(tmp_path, codes, nodata=fill)).summary.found == {"0": 1400, "1": 1, "2": 1}
+
+
+def test_a_maps_unknown_pixels_are_unlabelled():
+    attrs = legend_attrs(Legend.of([1, 2, 3]).with_unknown()) | {"nodata": 0}
+    assert sample(SCENE, TRUTH.where(TRUTH < 4, 254).assign_attrs(attrs)).legend.codes == (1, 2, 3)
 
 
 def test_evenly_spread_greys_and_plus_or_minus_one_are_classes():

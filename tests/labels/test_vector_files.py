@@ -225,3 +225,18 @@ def test_labels_that_miss_the_scene_are_told_the_cause():
     unplaced = xr.DataArray(SCENE.values, dims=SCENE.dims, attrs={"placed_by": "control points"})
     with pytest.raises(LdtsaError, match="no georeferencing.*placed by control points"):
         sample(unplaced, points)
+
+
+def test_the_empty_layers_of_a_gps_file_are_passed_over(tmp_path):
+    points = features(("a", point(3, 3)), ("b", point(30, 30))).to_crs(4326)
+    points.rename(columns={"class": "name"}).to_file(tmp_path / "a.gpx", driver="GPX")
+    assert drawn(sample(SCENE, tmp_path / "a.gpx")) == {(3, 3): "a", (30, 30): "b"}
+
+
+def test_a_folder_or_other_json_is_refused_as_what_it_is(tmp_path):
+    FOUR.to_file(tmp_path / "a.shp")
+    with pytest.raises(LdtsaError, match="is a folder.*a.shp"):
+        open_labels(tmp_path)
+    (tmp_path / "a.json").write_text('{"a": 1}')
+    with pytest.raises(LdtsaError, match="holds no GeoJSON features"):
+        open_labels(tmp_path / "a.json")

@@ -1,4 +1,4 @@
-"""What workers do with one (1, y, x) block of a label raster."""
+"""The labelled pixels in one (1, y, x) block of a label raster, and the regions that run across blocks."""
 
 from __future__ import annotations
 

@@ -5,7 +5,6 @@ A region that holds no centre labels the pixel that it lies in, unless that has 
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -21,12 +20,13 @@ from ...parallel.lazy import raster_of, urls_of
 from ...parallel.windows import each_pair, rewritten
 from ...scene.arrays import grid_of
 from ...scene.geometry import footprint
-from ...scene.grid import Grid, Tile, Tiling, Window
+from ...scene.grid import Grid, Tile, Window
 from ..base import Groups, Labels, Lookup, NotPlaced, Result, Visitor
-from ..pixels import Pixels, Pool, Quota, tally, whole_numbers, without_conflicts
-from .blocks import BlockRegions, Reader, Regions, groups_of, stacked_groups
-from .positions import centres_in, describe_extent, inside, positions_in
-from .screening import Histogram, screened
+from ..pixels import Pixels, Pool, Quota, whole_numbers, without_conflicts
+from . import tasks
+from .blocks import BlockRegions, Reader, Regions, stacked_groups
+from .positions import centres_in, describe_extent, positions_in
+from .screening import GAP, Histogram, screened
 
 #: Up to this many pixels, a raster is read whole, to count the labels that lie off the scene.
 _READ_WHOLE = 1 << 26
@@ -77,7 +77,7 @@ class RasterLabels(Labels):
     def fingerprint(self) -> str:
         content: object
         if self.layer.size <= _READ_WHOLE:
-            content = sorted(each_tile("Reading labels", self._values, _digest))
+            content = sorted(each_tile("Reading labels", self._values, tasks.digest))
         else:  # too large to read for this alone, so it goes by the versions of all the files behind it
             content = raster_of(self.layer).name
         crs = self.grid.crs and self.grid.crs.to_wkt()
@@ -93,7 +93,7 @@ class RasterLabels(Labels):
         reader, survey = self._reader(grid)
         regions = self._regions(reader, survey, grid)
         pool = Pool(quota, notes=self.notes + survey.notes)
-        for part in self._each(survey, partial(_search, reader, regions, grid, quota)):
+        for part in self._each(survey, partial(tasks.search, reader, regions, grid, quota)):
             pool.merge(part)
         specks, pool.conflicts = self._specks(reader, survey, regions, grid)
         if specks.size:
@@ -119,9 +119,9 @@ class RasterLabels(Labels):
         regions = self._regions(reader, survey, grid)
         specks = self._specks(reader, survey, regions, grid)[0]
         # A map's windows cut the labels elsewhere than their tiles do, so each pixel brings its region along.
-        numbered = rewritten(self._values, partial(_numbered, reader, regions), np.dtype(np.int64))
+        numbered = rewritten(self._values, partial(tasks.numbered, reader, regions), np.dtype(np.int64))
         beneath = partial(footprint, source=grid, target=reader.grid)
-        pair = partial(_visit, reader, regions.classes.codes, grid, specks, visit)
+        pair = partial(tasks.visit_window, reader, regions.classes.codes, grid, specks, visit)
         side = max(1, int(_SIDE / max(_fineness(reader.grid, grid), 1)))
         return each_pair(label, array, numbered, beneath, side, pair)
 
@@ -134,7 +134,7 @@ class RasterLabels(Labels):
         if self._placed(grid) == grid and covered.all():
             return 0, 0
         reader, survey = self._reader(grid)
-        counts = list(self._each(survey, partial(_census, reader, grid, raster.tiling, covered)))
+        counts = list(self._each(survey, partial(tasks.census, reader, grid, raster.tiling, covered)))
         return sum(off for off, _ in counts), sum(empty for _, empty in counts)
 
     def extent(self, grid: Grid) -> str:
@@ -143,7 +143,7 @@ class RasterLabels(Labels):
 
     def all_groups(self) -> Groups:
         reader, regions = self._all_regions
-        pieces = stacked_groups(self._each(self._survey(None), partial(_groups, reader)))
+        pieces = stacked_groups(self._each(self._survey(None), partial(tasks.all_groups, reader)))
         if not len(pieces.ids):
             raise LdtsaError("The label raster holds no labels: every pixel is nodata.")
         ids, first, region = np.unique(regions.whole(pieces.ids), return_index=True, return_inverse=True)
@@ -155,7 +155,9 @@ class RasterLabels(Labels):
         blank = next((value for value in reader.unlabelled if can_hold(dtype, value)), np.nan)
         if not can_hold(dtype, blank):
             dtype = np.result_type(dtype, np.float32)
-        layer = rewritten(self._values, partial(_erased, reader, regions, np.sort(ids), blank, dtype), dtype)
+        layer = rewritten(
+            self._values, partial(tasks.erased, reader, regions, np.sort(ids), blank, dtype), dtype
+        )
         notes = self.notes + self._survey(None).notes
         return replace(self, layer=layer, nodata=reader.unlabelled, checked=True, notes=notes)
 
@@ -187,7 +189,7 @@ class RasterLabels(Labels):
             notes: tuple[str, ...] = ()
             if not self.checked:
                 unlabelled, notes = screened(histogram, self.nodata, self.names)
-            counts = {value: n for value, n in histogram.pixels.items() if value not in unlabelled}
+            counts = {value: n for value, n in histogram.pixels.items() if value not in (*unlabelled, GAP)}
             codes = whole_numbers(np.array(list(counts)), "The label raster").tolist()
             counted = dict(zip(codes, counts.values(), strict=True))
             self._surveys[window] = _Survey(tiles, unlabelled, counted, notes)
@@ -221,7 +223,7 @@ class RasterLabels(Labels):
         same_pixels = own.transform.column_vectors[:2] == grid.transform.column_vectors[:2]
         if (own.crs == grid.crs and same_pixels) or _fineness(own, grid) < 0.5:
             return Pixels.stacked([]), 0
-        parts = list(self._each(survey, partial(_missed, reader, regions, grid)))
+        parts = list(self._each(survey, partial(tasks.missed, reader, regions, grid)))
         specks = Pixels.stacked(firsts for firsts, _ in parts)
         with_centre = np.concatenate([np.empty(0, np.int64), *(hits for _, hits in parts)])
         specks = specks.take(~np.isin(specks.groups, with_centre))
@@ -251,106 +253,5 @@ def _fineness(own: Grid, grid: Grid) -> float:
     return float(ratios[0] if not 0.1 < ratios[0] / ratios[1] < 10 else np.sqrt(ratios.prod()))
 
 
-def _digest(block: np.ndarray, window: Window) -> tuple[Window, str]:
-    return window, hashlib.blake2b(block.tobytes()).hexdigest()
-
-
-def _search(
-    reader: Reader, regions: Regions, grid: Grid, quota: Quota, block: np.ndarray, window: Window
-) -> Pool:
-    pixels = reader.labelled(block, window)
-    on_scene = reader.lie_on(pixels, grid)
-    pool = Pool(quota, off_scene=int(np.count_nonzero(~on_scene)))
-    if not pixels.size:
-        return pool
-    groups = groups_of(pixels, on_scene)
-    pool.count(dict.fromkeys(tally(groups.codes), 0))
-    chances = regions.chances(groups)
-    wholes = regions.whole(groups.ids)
-    for part in reader.onto(pixels, window, grid, grid.window):
-        group = np.searchsorted(groups.ids, part.groups)
-        pool.add(part._replace(groups=wholes[group]), chances=chances[group])
-    pool.kept()  # so that only those travel
-    return pool
-
-
-def _missed(
-    reader: Reader, regions: Regions, grid: Grid, block: np.ndarray, window: Window
-) -> tuple[Pixels, np.ndarray]:
-    """The first pixels of regions that hold no centre of `grid` here, and the cut regions that hold one."""
-    pixels = reader.labelled(block, window)
-    hits = np.unique(Pixels.stacked(reader.onto(pixels, window, grid, grid.window)).groups)
-    firsts = pixels.take(regions.whole(pixels.groups) == reader.number(pixels.rows, pixels.cols))
-    firsts = firsts.take(~np.isin(firsts.groups, hits))
-    # In a raster that is labelled all over, nearly all lie in pixels that have a label already.
-    wanted, rows, cols = centres_in(firsts.rows, firsts.cols, reader.grid, grid, grid.window)
-    taken, rows, cols = centres_in(rows, cols, grid, reader.grid, window)
-    taken[taken.copy()] = reader.has_class(block[0, rows - window.top, cols - window.left])
-    return firsts.take(wanted).take(~taken), regions.whole(hits[np.isin(hits, regions.pieces)])
-
-
-def _numbered(reader: Reader, regions: Regions, block: np.ndarray, window: Window) -> np.ndarray:
-    """Each labelled pixel's region and class as one number, and -1 elsewhere."""
-    pixels = reader.labelled(block, window)
-    codes = regions.classes.codes
-    numbers = np.full(block.shape, -1, np.int64)
-    packed = regions.whole(pixels.groups) * len(codes) + np.searchsorted(codes, pixels.codes)
-    numbers[0, pixels.rows - window.top, pixels.cols - window.left] = packed
-    return numbers
-
-
-def _visit(
-    reader: Reader,
-    codes: np.ndarray,
-    grid: Grid,
-    specks: Pixels,
-    visit: Visitor[Result],
-    block: np.ndarray,
-    window: Window,
-    numbers: np.ndarray | None,
-    under: Window,
-) -> Result:
-    parts = [specks.take(inside(specks.rows, specks.cols, window)[0])]
-    if numbers is not None and len(codes):
-        rows, cols = np.nonzero(numbers[0] >= 0)
-        groups, classes = np.divmod(numbers[0, rows, cols], len(codes))
-        pixels = Pixels(rows + under.top, cols + under.left, codes[classes], groups)
-        parts += reader.onto(pixels, under, grid, window)
-    return visit(block, window, Pixels.stacked(parts), 0)
-
-
 def _in_window(pixels: Pixels, window: Window) -> tuple[Pixels, int]:
     return pixels.take(positions_in(pixels, window)), 0
-
-
-def _census(
-    reader: Reader, grid: Grid, tiling: Tiling, covered: np.ndarray, block: np.ndarray, window: Window
-) -> tuple[int, int]:
-    pixels = reader.labelled(block, window)
-    on_empty = 0
-    if not covered.all():
-        for part in reader.onto(pixels, window, grid, grid.window):
-            tiles = (part.rows // tiling.size[0], part.cols // tiling.size[1])
-            on_empty += int(np.count_nonzero(~covered[tiles]))
-    return int(np.count_nonzero(~reader.lie_on(pixels, grid))), on_empty
-
-
-def _groups(reader: Reader, block: np.ndarray, window: Window) -> Groups:
-    return groups_of(reader.labelled(block, window))
-
-
-def _erased(
-    reader: Reader,
-    regions: Regions,
-    kept: np.ndarray,
-    blank: float,
-    dtype: np.dtype,
-    block: np.ndarray,
-    window: Window,
-) -> np.ndarray:
-    pixels = reader.labelled(block, window)
-    wholes = regions.whole(pixels.groups)
-    gone = pixels.take(kept[np.searchsorted(kept, wholes).clip(max=len(kept) - 1)] != wholes)
-    block = block.astype(dtype)
-    block[0, gone.rows - window.top, gone.cols - window.left] = blank
-    return block

@@ -13,12 +13,14 @@ from ...scene.grid import Window
 from ..names import NO_CLASS, name_key
 from ..pixels import MOST_CLASSES, check_class_count, tally, whole_numbers
 
+#: Stands for NaN, which no dictionary can look up.
+GAP = np.inf
 #: Fills that could also be a class's code.
 _USUAL_FILLS = (255, -1, -9, -99, -128, -999, 999, 9999)
 #: Fills that nobody takes as a code; so is anything from -9999 down.
 _LIMITS = (32767, 65535, 2**31 - 1, 2**32 - 1)
 #: A value with more than this share of the pixels, beside two or more classes, may be the background.
-_BACKGROUND = 0.75
+_BACKGROUND = 0.8
 #: A value is a blend if this share of its pixels lie between their neighbours, or are close to one.
 _BLENDED = 0.4
 _CLOSE = 3
@@ -44,7 +46,7 @@ class Histogram(NamedTuple):
 
     @classmethod
     def of(cls, block: np.ndarray, window: Window) -> Histogram:
-        """Of one (1, y, x) block. NaN is not counted."""
+        """Of one (1, y, x) block. What is no number counts as `GAP`."""
         image = block[0].view(np.uint8) if block.dtype.kind == "b" else block[0]
         # Most of a label raster is 0, which needs no closer look.
         rows, cols = np.divmod(np.flatnonzero(image != 0), window.shape[1])
@@ -80,7 +82,7 @@ def _require_codes(pixels: Counter[float]) -> None:
 
 
 def _counted(values: np.ndarray) -> Counter[float]:
-    return Counter(tally(values[np.isfinite(values)]))  # type: ignore[arg-type]
+    return Counter(tally(np.where(np.isfinite(values), values, GAP) if values.dtype.kind == "f" else values))  # type: ignore[arg-type]
 
 
 def screened(
@@ -88,7 +90,7 @@ def screened(
 ) -> tuple[tuple[float, ...], tuple[str, ...]]:
     """The values that mean unlabelled, given those that a file declares, and notes for the user."""
     named = {code for code, name in names.items() if name_key(name) not in NO_CLASS}
-    counts = {value: n for value, n in histogram.pixels.items() if value not in declared}
+    counts = {value: n for value, n in histogram.pixels.items() if value not in (*declared, GAP)}
     whole_numbers(np.array([value for value in counts if not _is_limit(value)]), "The label raster")
     _require_no_blends(histogram, [value for value in counts if value and value not in named])
     fills = [value for value in counts if value not in named and _is_fill(value, counts, names)]
@@ -99,7 +101,7 @@ def screened(
         zero_is_unlabelled = _zero_beside(fills, named, names)
     unlabelled = (*declared, *fills, 0) if zero_is_unlabelled else (*declared, *fills)
     classes = {value: n for value, n in counts.items() if value not in unlabelled}
-    _require_no_background(classes, named, complete=len(classes) == len(histogram.pixels))
+    _require_no_background(classes, named, blank=histogram.pixels.total() - sum(classes.values()))
     notes = [
         f"{value:.10g} in the label raster ({counts[value]:,} pixels) is taken as unlabelled."
         for value in fills
@@ -152,13 +154,16 @@ def _zero_beside(fills: list[float], named: set[int], names: Mapping[int, str]) 
     )
 
 
-def _require_no_background(classes: Mapping[float, int], named: set[int], complete: bool) -> None:
+def _require_no_background(classes: Mapping[float, int], named: set[int], blank: int) -> None:
     """Refuse a class that is most likely what the raster was filled with before labels were drawn on it."""
     if len(classes) < 3:
         return
     value = max(classes, key=classes.__getitem__)
     share = classes[value] / sum(classes.values())
-    suspect = value == 0 or (complete and _stands_apart(value, classes.keys() - {value}))
+    # Where most pixels are unlabelled already, a large class is just that.
+    suspect = (
+        blank < classes[0] if value == 0 else not blank and _stands_apart(value, classes.keys() - {value})
+    )
     if suspect and share > _BACKGROUND and value not in named:
         raise LdtsaError(
             f"{value:g} fills {share:.0%} of the label raster, but is not its nodata value, so it would be a "

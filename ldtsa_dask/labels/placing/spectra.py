@@ -37,6 +37,8 @@ class SpectraLabels(Labels):
 
     @classmethod
     def from_samples(cls, samples: Samples) -> SpectraLabels:
+        if not len(samples):
+            raise LdtsaError("The table of samples has no rows. Leave it out.")
         spectra = np.full((len(samples), len(samples.bands)), np.nan)
         spectra[:, samples.band_index] = samples.X
         good = np.isin(np.arange(len(samples.bands)), samples.band_index)

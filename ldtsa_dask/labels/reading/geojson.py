@@ -14,7 +14,7 @@ import shapely
 import shapely.geometry
 from rasterio.crs import CRS
 
-from ...errors import ReadError
+from ...errors import LdtsaError, ReadError
 from ...scene.grid import crs_named
 
 
@@ -28,6 +28,8 @@ def read_geojson(content: bytes, shown: str) -> tuple[pd.DataFrame, np.ndarray, 
         document = {"features": document}
     if not isinstance(document, dict) or {"objects", "geometryType", "fields"} & document.keys():
         return None  # TopoJSON and Esri's JSON are GDAL's to read
+    if not {"features", "geometry"} & document.keys():
+        raise LdtsaError(f"{shown} holds no GeoJSON features. Give a FeatureCollection, with classes.")
     features = document.get("features", [document])
     if not isinstance(features, list):
         raise ReadError(f"Cannot read {shown}: its features are not a list.")

@@ -108,7 +108,7 @@ def open_labels(
     """
     options = _Options(column, layer, None if crs is None else crs_named(crs), variable, _values(nodata))
     style = None if colours is None else style_from(colours)
-    sources = list(source) if isinstance(source, list | tuple) else [source]
+    sources = _flat(source)
     if not sources:
         raise LdtsaError("The list of labels is empty. Give at least one file.")
     if all(isinstance(each, Labels) for each in sources) and any(option is not None for option in options):
@@ -116,6 +116,12 @@ def open_labels(
     with remembering():  # so that a remote file's header is asked for once
         labels = _open(sources[0], options) if len(sources) == 1 else _open_list(sources, options)
     return labels if style is None else coloured(labels, style)
+
+
+def _flat(source: Any) -> list[Any]:
+    if not isinstance(source, list | tuple):
+        return [source]
+    return [each for item in source for each in _flat(item)]
 
 
 def _values(nodata: Any) -> tuple[float, ...] | None:
@@ -158,7 +164,14 @@ def _open(source: Any, options: _Options) -> Labels:
 
         if is_envi_library(url):
             return read_envi_library(url, options.column)
+    if url is not None and os.path.isdir(url) and (inside := _label_files_in(url)):
+        raise LdtsaError(f"{url} is a folder. Give the files in it that hold labels: {listing(inside)}.")
     return open_raster(source, url, options.crs, options.variable, options.nodata)
+
+
+def _label_files_in(folder: str) -> list[str]:
+    suffixes = (*(_VECTORS - {".json"}), ".csv", ".sli", ".tif")  # a zarr store has JSON files
+    return sorted(name for name in os.listdir(folder) if name.lower().endswith(suffixes))
 
 
 def _read_table(url: str) -> pd.DataFrame:

@@ -43,6 +43,9 @@ def open_raster(
         values = tuple(_rounded(value, array.dtype) for value in nodata)
     elif declared is not None and can_hold(array.dtype, declared):  # any other marks nothing
         values = (_rounded(declared, array.dtype),)
+    if legend is not None and legend.unknown is not None:  # a map's unknown pixels have no class to teach
+        values = (*values, legend.unknown)
+        legend = legend.without_unknown()
     grid = grid_of(array)
     labels: Labels = RasterLabels(
         layer=array,

@@ -144,6 +144,8 @@ def _read(path: str, wanted: str | None, shown: str) -> Features:
         raise _AbsentLayer(f"{shown} has no layer {wanted}, only: {names}. Choose one with layer= (--layer).")
     if all(layer.source.lower().endswith(".kml") for layer in chosen):
         return _from_kml(chosen)
+    if len(chosen) > 1:  # a GPX file always has five layers, of which most are empty
+        chosen = [layer for layer in chosen if _has_features(layer)] or chosen
     if len(chosen) > 1:
         raise LdtsaError(f"{shown} has several layers: {names}. Choose one with layer= (--layer).")
     (layer,) = chosen
@@ -156,6 +158,10 @@ def _read(path: str, wanted: str | None, shown: str) -> Features:
     if layer.source.lower().endswith(".shp"):
         return features._replace(table=decoded(features.table, layer.source))
     return features._replace(styles=_stored_styles(layer))
+
+
+def _has_features(layer: _Layer) -> bool:
+    return bool(pyogrio.read_info(layer.source, layer=layer.position, force_feature_count=True)["features"])
 
 
 def _frame(layer: _Layer) -> Any:
