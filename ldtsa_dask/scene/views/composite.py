@@ -21,7 +21,7 @@ from .joined import AT_ONCE, description_of_many, share_storage
 from .mask import read_flagged, unmasked
 
 #: The most that a read holds of its dates and results. Beyond it, stored blocks are read in parts.
-HELD_BYTES = 576 << 20
+HELD_BYTES = 640 << 20
 #: Up to this many dates are all taken to lie everywhere.
 _FEW_DATES = 32
 
