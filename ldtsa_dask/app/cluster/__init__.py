@@ -37,7 +37,7 @@ def scheduler_for(spec: str | None, plan: Plan) -> Iterator[None]:
 
     threads, bytes_each = resources.share(resources.CPU_COUNT, resources.usable_memory())
     small = plan.bytes_in <= THREADS_UP_TO_BYTES and plan.worker_bytes(threads=1) <= bytes_each
-    if spec is None and small:
+    if spec is None and small and resources.threads_fit(threads, plan.task_bytes):
         with signals.unwinding(), dask.config.set(num_workers=threads):
             yield
     else:

@@ -11,6 +11,9 @@ _WORKER_BYTES = 1 << 30
 #: The share of memory that is kept for the client and the scheduler, and the most that they need.
 _CLIENT_SHARE = 0.25
 _CLIENT_BYTES = 2 << 30
+#: The address space that the libraries reserve in a process, and that each busy thread adds.
+_PROCESS_RESERVE = 5 << 29
+_THREAD_RESERVE = 256 << 20
 #: The files that hold a control group's limits, by controller: version 2, then version 1.
 _LIMIT_FILES = {"": ("memory.max", "memory.high"), "memory": ("memory.limit_in_bytes",)}
 
@@ -37,6 +40,15 @@ def _cgroup_limits(root: Path) -> list[int]:
                 with suppress(OSError, ValueError):  # no such controller here, or "max"
                     limits.append(int((root / "sys/fs/cgroup" / controller / level / name).read_text()))
     return limits
+
+
+def threads_fit(threads: int, task_bytes: int) -> bool:
+    """Whether this process has the address space for some threads. `ulimit -v` limits each process alone."""
+    if not hasattr(psutil, "RLIMIT_AS"):
+        return True
+    limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0]
+    needed = _PROCESS_RESERVE + threads * (_THREAD_RESERVE + task_bytes)
+    return limit == psutil.RLIM_INFINITY or needed <= limit
 
 
 def share(cores: int, memory: int, workers: int | None = None, threads: int = 1) -> tuple[int, int]:

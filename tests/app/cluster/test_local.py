@@ -149,6 +149,12 @@ def test_a_small_job_runs_on_threads_and_opens_no_port(monkeypatch):
         assert listening() <= before
 
 
+def test_a_limit_on_address_space_leaves_room_for_few_threads(monkeypatch):
+    monkeypatch.setattr(psutil.Process, "rlimit", lambda self, which: (7 * GIB, psutil.RLIM_INFINITY))
+    assert resources.threads_fit(2, GIB)
+    assert not resources.threads_fit(16, GIB)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("spec", "bytes_in"), [(None, 5 * GIB), ("local", 1)])
 def test_a_large_job_or_one_that_asks_gets_worker_processes(spec, bytes_in):
