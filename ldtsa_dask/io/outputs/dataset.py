@@ -8,10 +8,21 @@ import numpy as np
 import xarray as xr
 
 from ...errors import LdtsaError
-from ...scene.arrays import grid_of, on_grid, with_coords_of
-from ...scene.spectral import FILLS, nodata_of, storable
+from ...scene.arithmetic import is_untouched, without_stale
+from ...scene.arrays import bands_of, grid_of, on_grid, with_coords_of
+from ...scene.conform import in_memory
+from ...scene.spectral import FILLS, PER_BAND, nodata_of, storable
 
 _OF_CODES = (*FILLS, "flag_values", "flag_meanings", "flag_colors", "class_names", "unknown")
+_OF_SCALE = (
+    "scale_factor",
+    "add_offset",
+    "scales",
+    "offsets",
+    "reflectance_scale_factor",
+    PER_BAND["scale_factor"],
+    PER_BAND["add_offset"],
+)
 _PROVENANCE = ("ldtsa_model", "ldtsa_options")
 
 
@@ -26,7 +37,8 @@ def prepared(data: xr.DataArray | xr.Dataset) -> xr.Dataset:
     coords = dict(with_coords_of(plane, first).coords.variables)
     variables = {}
     attrs: dict[Any, Any] = {}
-    for name, array in arrays.items():
+    for name, given in arrays.items():
+        array = _after_arithmetic(given.transpose(..., "y", "x"))
         variables[name] = _variable(array)
         for label, coord in array.coords.items():
             if coord.ndim == 1 and coord.dims[0] not in ("y", "x"):
@@ -64,8 +76,30 @@ def _require_raster(array: xr.DataArray) -> None:
         raise LdtsaError(f"Cannot write pixels of type {array.dtype}; expected numbers. Convert them first.")
 
 
+def _after_arithmetic(array: xr.DataArray) -> xr.DataArray:
+    """Without a scale that arithmetic has applied and xarray has kept, which a reader would apply again."""
+    has_bands = array.ndim == 2 or array.dims[0] == "band"
+    if not has_bands or array.dtype.kind not in "iuf" or is_untouched(array):
+        return array
+    if not array.chunks and not in_memory(array):
+        return array  # xarray would have loaded it for any arithmetic
+    bands = bands_of(array)
+    cube = array.variable if array.ndim == 3 else array.variable.set_dims(("band", "y", "x"))
+    values, corrected = without_stale(cube, bands)
+    if values is not cube:
+        array = array.copy(data=values.data if array.ndim == 3 else values.data[0])
+    if corrected is bands:
+        return array
+    stale = [*_OF_SCALE]
+    if np.isnan(corrected.nodata).all():
+        stale += [*FILLS, PER_BAND["_FillValue"]]
+    array = array.drop_vars(stale, errors="ignore")
+    array.attrs = {key: value for key, value in array.attrs.items() if key not in stale}
+    return array
+
+
 def _variable(array: xr.DataArray) -> xr.Variable:
-    variable = array.variable.transpose(..., "y", "x").drop_encoding()
+    variable = array.variable.drop_encoding()
     stale = {"coordinates"}
     if array.dtype == bool:
         # A comparison keeps the attributes of the map that it was made from, whose nodata would hide False.

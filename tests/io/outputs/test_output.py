@@ -95,7 +95,7 @@ def test_every_code_survives_and_nodata_is_none_of_them(tmp_path, codes, name):
     else:
         scene, truth = many(len(codes))
     expected = np.array(codes)[truth.values.astype(int) - 1]
-    model = ld.SceneClassifier(context=0).fit(scene, truth.copy(data=expected).assign_attrs(nodata=-1))
+    model = ld.SceneClassifier(context=0).fit(scene, ld.open_labels(truth.copy(data=expected), nodata=-1))
     scene[:, 0, 0] = -9999
     ld.write(model.predict(scene), tmp_path / name)
     found = open_layer(tmp_path / name)
@@ -285,3 +285,17 @@ def test_a_mask_of_one_class_has_no_nodata(model, tmp_path):
     with rasterio.open(tmp_path / "mask.tif") as file:
         assert file.nodata is None
         np.testing.assert_array_equal(file.read(1), model.predict(SCENE) == 2)
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.zarr"])
+@pytest.mark.parametrize("band", [slice(None), 3], ids=["cube", "one band"])
+def test_a_scale_that_arithmetic_applied_is_not_declared_again(tmp_path, name, band):
+    stored = SCENE.copy()
+    stored[:, 0, 0] = -9999
+    ld.write(stored, tmp_path / "scene.tif")
+    ld.write(ld.open_scene(tmp_path / "scene.tif")[band] * 1e-4, tmp_path / name)
+    found = ld.open_scene(tmp_path / name)
+    expected = bands_of(stored).physical(stored.values, np.float32)[band]
+    np.testing.assert_allclose(
+        bands_of(found).physical(found.values, np.float32).squeeze(), expected, rtol=1e-6
+    )
