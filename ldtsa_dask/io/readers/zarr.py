@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import math
 import uuid
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -35,6 +36,9 @@ _REMOTE_PROBES = 6
 #: The table of which chunks exist is sent to every worker.
 _LARGEST_TABLE = 1 << 24
 _MOST_COORDINATE_CHUNKS = 64
+
+# A file manager's leftovers, or an output's unfinished variables, are no concern of a reader's.
+warnings.filterwarnings("ignore", "Object at .* is not recognized")
 
 
 @dataclass(frozen=True)
