@@ -174,7 +174,7 @@ def pair_by_wavelength(needed: Bands, found: Bands, wanted: np.ndarray | None = 
     tolerances = _tolerances(needed, found)
     close = gaps <= tolerances
     if close.sum(axis=0).max() <= 1 and close.sum(axis=1).max() <= 1:
-        return dict(np.argwhere(close).tolist())
+        return {int(row): int(column) for row, column in np.argwhere(close)}
     from scipy.optimize import linear_sum_assignment
 
     # Overlapping detectors have bands at nearly one wavelength, so the match must be one to one. Unwanted

@@ -219,7 +219,7 @@ def _change_to(target: Bands, bands: Bands) -> tuple[Resampler, Bands] | None:
     if not is_hyperspectral(bands) or len(pair_by_wavelength(target, bands)) == len(target):
         return None
     weights = resampling_matrix(bands, target)
-    covered = weights.any(axis=1)
+    covered = weights.sum(axis=1) > 0
     if (
         abs(len(bands) / len(target) - 1) > _SAME_INSTRUMENT
         or covered[target.good].mean() < 1 - _SAME_INSTRUMENT

@@ -19,7 +19,7 @@ from .delivery import METADATA, Delivery, Part, first_existing, number, read_xml
 from .flags import ENMAP_CIRRUS, NON_ZERO
 
 _FILE = re.compile(
-    r"(?P<identifier>ENMAP\d\d-_*L(?:2A|1C)-.+?)-(?P<layer>METADATA|HISTORY|SPECTRAL_IMAGE|THUMBNAIL|QL_[A-Z_]+?)"
+    r"(?P<identifier>ENMAP(?!.*L1B).*?)-(?P<layer>METADATA|HISTORY|SPECTRAL_IMAGE|THUMBNAIL|QL_[A-Z_]+?)"
     r"(?:_COG)?\.(?P<suffix>[A-Za-z2]+)"
 )
 _CUBE = "SPECTRAL_IMAGE"
@@ -66,7 +66,7 @@ def describe(delivery: Delivery) -> Acquisition:
             "it. Download that too, and keep its name."
         )
     (cube,) = delivery.open([cube_url])
-    surface = "L2A" in delivery.name
+    surface = "L1C" not in delivery.name
     bands = cube.bands
     if np.isnan(bands.nodata).all() and cube.dtype.kind != "f":
         bands = replace(bands, nodata=storable(np.full(len(bands), _FILL if surface else 0), cube.dtype))

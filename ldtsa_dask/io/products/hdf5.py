@@ -79,7 +79,7 @@ def _neon(file: h5py.File, container: Container, name: str) -> Source:
     height, width, count = cube.shape
     wavelengths = nanometres(np.ravel(stated("Spectral_Data/Wavelength")))
     _check_count(wavelengths, count)
-    attrs = file[group].attrs
+    attrs = dict(file[group].attrs) | cube.attrs
     windows = [_numbers(attrs[key]) for key in attrs if re.fullmatch(r"Band_Window_\d_Nanometers", key)]
     bands = Bands.of(
         count,

@@ -28,6 +28,7 @@ _METADATA_NAMES = ("MTL.txt", "MTL.xml", "MTL.json")
 #: Scale and offset of every Level-2 surface reflectance band, and of surface temperature in kelvin.
 SURFACE_REFLECTANCE = (2.75e-5, -0.2)
 _SURFACE_TEMPERATURE = (0.00341802, 149.0)
+_GAINS = {1: "LEVEL1_RADIOMETRIC_RESCALING", 2: "LEVEL2_SURFACE_REFLECTANCE_PARAMETERS"}
 _OTHER_LAYERS = ("B6", "B8", "B10", "B11", "B6_VCID_1", "B6_VCID_2", "ST_B6", "ST_B10")
 
 
@@ -118,14 +119,12 @@ def _scale(
 ) -> tuple[float, float]:
     if not reflective:
         return _SURFACE_TEMPERATURE if label.startswith("ST_B") else (1.0, 0.0)
-    if url is None:
-        return SURFACE_REFLECTANCE if level == 2 else (1.0, 0.0)
-    # A Level-2 file also lists the Level-1 gains, under the same keys in another group.
-    group = metadata.get(
-        "LEVEL2_SURFACE_REFLECTANCE_PARAMETERS" if level == 2 else "LEVEL1_RADIOMETRIC_RESCALING"
-    )
     keys = (f"REFLECTANCE_MULT_BAND_{label[1:]}", f"REFLECTANCE_ADD_BAND_{label[1:]}")
-    scale, offset = (number((group or {}).get(key), key, url) for key in keys)
+    # A Level-2 file also lists the Level-1 gains, under the same keys in another group.
+    group = metadata.get(_GAINS[level], {})
+    if url is None or (level == 2 and not group):
+        return SURFACE_REFLECTANCE if level == 2 else (1.0, 0.0)
+    scale, offset = (number(group.get(key), key, url) for key in keys)
     if level == 2:
         return scale, offset
     # Level-1 gains leave out the sun's height, without which no two dates compare.

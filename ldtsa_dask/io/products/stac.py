@@ -139,8 +139,8 @@ def _quality(assets: Sequence[Asset], product: str) -> list[tuple[Source, Rule]]
                 return [(asset.open(dtype), rule)]
     layers = []
     for asset in assets:
-        rule = asset.rule
+        own_rule = asset.rule
         # Sentinel-2's asset "cloud" is a probability, though its role is that of a mask.
-        if rule is not None and not (product.startswith("Sentinel-2") and asset.key == "cloud"):
-            layers.append((asset.open(), rule))
+        if own_rule is not None and not (product.startswith("Sentinel-2") and asset.key == "cloud"):
+            layers.append((asset.open(), own_rule))
     return layers

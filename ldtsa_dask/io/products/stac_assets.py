@@ -17,6 +17,7 @@ from ...scene.grid import Grid
 from ...scene.sensors import COMMON_NAMES, plain_name
 from ...scene.source import Source
 from ...scene.spectral import storable
+from ...scene.views.bands import with_bands
 from ...scene.views.declared import described_as
 from .. import storage
 from ..mosaic.listing import CONTAINERS, RASTERS
@@ -118,20 +119,21 @@ class Asset:
     @property
     def is_helper(self) -> bool:
         """Whether it holds quality flags, angles, temperatures or the like."""
-        names = [self.key, *(str(band.get("common_name", "")) for band in self.bands)]
-        if any(_HELPER_WORDS.search(name) for name in names) or any(map(_HELPER_ROLES.search, self.roles)):
+        if _HELPER_WORDS.search(self.key) or any(map(_HELPER_ROLES.search, self.roles)):
             return True
-        wavelengths = self.wavelengths
-        return wavelengths is not None and min(wavelengths) > _THERMAL_FROM
+        return all(map(_is_helper_band, self.bands))
+
+    @property
+    def kept(self) -> list[int]:
+        """The positions of its bands that are no helpers, or of all if it was chosen for being one."""
+        positions = [position for position, band in enumerate(self.bands) if not _is_helper_band(band)]
+        return positions or list(range(len(self.bands)))
 
     @property
     def wavelengths(self) -> list[float] | None:
-        """In nm, if each band states its own."""
-        stated = [band.get("center_wavelength") for band in self.bands]
-        if not all(isinstance(value, int | float) and value > 0 for value in stated):
-            return None
-        # The standard asks for micrometres, but some catalogues give nanometres.
-        return [round(value * 1000, 4) if value < 30 else value for value in stated]  # type: ignore[operator, misc]
+        """Those of the kept bands in nm, if each states its own."""
+        stated = [_wavelength(self.bands[position]) for position in self.kept]
+        return None if None in stated else stated  # type: ignore[return-value]
 
     @property
     def is_spectral(self) -> bool:
@@ -197,8 +199,10 @@ class Asset:
                 bands = replace(bands, **{name: values})  # type: ignore[arg-type]
         if len(self.bands) != len(bands):
             return described_as(file, bands)
-        names = [band.get("name") or band.get("common_name") for band in self.bands]
-        if len(bands) == 1:
+        file = with_bands(file, self.kept)
+        bands = bands.take(self.kept)
+        names = [self.bands[n].get("name") or self.bands[n].get("common_name") for n in self.kept]
+        if len(self.bands) == 1:
             names = [self.key]
         if all(names) and len(set(names)) == len(names):
             bands = replace(bands, labels=tuple(map(str, names)))
@@ -221,6 +225,19 @@ class Asset:
         says_mask = "mask" in names or self.roles & {"cloud", "cloud-shadow"}
         coded = band.get("classes") or band.get("bitfields") or len(self.bands) > 1
         return NON_ZERO if is_mask and says_mask and not coded else None
+
+
+def _wavelength(band: Mapping[str, Any]) -> float | None:
+    value = band.get("center_wavelength")
+    if not isinstance(value, int | float) or value <= 0:
+        return None
+    # The standard asks for micrometres, but some catalogues give nanometres.
+    return round(value * 1000, 4) if value < 30 else value
+
+
+def _is_helper_band(band: Mapping[str, Any]) -> bool:
+    by_name = _HELPER_WORDS.search(f"{band.get('name')} {band.get('common_name')}")
+    return bool(by_name) or (_wavelength(band) or 0) > _THERMAL_FROM
 
 
 def _is_flagged(entry: Mapping[str, Any]) -> bool:

@@ -66,7 +66,8 @@ def _places(table: Source, window: Window) -> np.ndarray:
 def _orthorectified(
     swath: Source, container: Container, tables: tuple[str, str], transform: Affine, crs: CRS
 ) -> Source:
-    grid = Grid(*container.variables[tables[0]].shape, transform, crs)
+    height, width = container.variables[tables[0]].shape
+    grid = Grid(height, width, transform, crs)
     rows, cols = (stored_variable(container, name, ("y", "x"), grid, Bands.of(1)) for name in tables)
     dtype = swath.dtype
     bands = swath.bands

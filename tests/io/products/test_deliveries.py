@@ -102,7 +102,7 @@ def test_an_mtl_file_saved_by_an_editor(tmp_path, encoding):
 
 
 def test_a_truncated_mtl_file_is_named(tmp_path):
-    mtl = next(made.landsat(tmp_path).glob("*MTL.txt"))
+    mtl = next(made.landsat(tmp_path, level=1).glob("*MTL.txt"))
     mtl.write_text(mtl.read_text()[:200])
     with pytest.raises(ld.LdtsaError, match=r"MTL\.txt is damaged or incomplete"):
         ld.open_scene(tmp_path)

@@ -121,12 +121,13 @@ def test_items_outside_the_bounds_are_left_out(tmp_path):
 
 
 def test_an_unknown_sensor_goes_by_its_extensions(tmp_path):
-    cube = np.array([made.stored(reflectance(number), 1e-4) for number in (1, 2)])
+    cube = np.array([made.stored(reflectance(number), 1e-4) for number in (1, 2, 3)])
     files = {"image": (cube, 10), "heat": (cube[0], 10), "flags": (np.where(CLOUD, 7, 2).astype("uint8"), 10)}
     item = stac_item(tmp_path, files, Granule("survey"), offset=0)
     image, heat, flags = item["assets"].values()
-    image["raster:bands"] *= 2
+    image["raster:bands"] *= 3
     image["eo:bands"] = [{"name": "g", "center_wavelength": 0.55}, {"name": "n", "center_wavelength": 0.8}]
+    image["eo:bands"].append({"name": "B3", "common_name": "pan"})
     heat["eo:bands"] = [{"name": "t", "center_wavelength": 11}]
     flags["roles"] = ["cloud"]
     flags["classification:classes"] = [{"value": 2, "name": "not_cloud"}, {"value": 7, "name": "cloud"}]
