@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import io
 import math
-import os
 import pickle
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import accumulate, product
@@ -155,18 +154,20 @@ def urls_in(array: da.Array) -> list[str]:
     return [url for layer in layers for url in layer.tiled.urls]
 
 
-def paths_in(array: da.Array, name: str) -> set[str]:
-    """Paths ending in `name` anywhere in an array's graph, which is how other libraries' inputs show."""
+def objects_in(array: da.Array, wanted: Callable[[object], bool]) -> list[Any]:
+    """The `wanted` objects anywhere in the layers that other libraries added to an array's graph."""
     _require_layers()
-    found = set()
+    found = []
 
     class Finder(cloudpickle.Pickler):
         def persistent_id(self, value: object) -> int | None:
-            if isinstance(value, str | os.PathLike) and os.path.basename(value) == name:
-                found.add(os.fspath(value))
+            if wanted(value):
+                found.append(value)
             return 0 if isinstance(value, np.ndarray) else None
 
     for layer in array.dask.layers.values():
+        if isinstance(layer, _TileLayer):
+            continue
         with suppress(TypeError, pickle.PicklingError):  # graphs for threads need not pickle
             Finder(io.BytesIO()).dump(layer)
     return found

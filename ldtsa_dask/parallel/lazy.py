@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable
+from typing import Any
+
 import dask.array as da
 import numpy as np
 import xarray as xr
@@ -12,11 +16,11 @@ from ..scene.conform import in_memory
 from ..scene.source import Source
 from ..scene.views.crop import Cropped, description_of
 from . import plan
-from .dask_array import Foreign, JointGraph, lazy_array, own_array, paths_in, urls_in
+from .dask_array import Foreign, JointGraph, lazy_array, objects_in, own_array, urls_in
 from .stored import Stored
 from .tiles import InMemory, TiledArray
 
-__all__ = ["lazy_array", "lazy_scene", "mentions", "raster_of", "rasters_of", "source_of", "urls_of"]
+__all__ = ["foreign_objects", "lazy_array", "lazy_scene", "raster_of", "rasters_of", "source_of", "urls_of"]
 
 
 def lazy_scene(source: Source, size: tuple[int, int] | None = None) -> xr.DataArray:
@@ -89,4 +93,10 @@ def urls_of(array: xr.DataArray) -> tuple[str, ...]:
 
 def mentions(array: xr.DataArray, name: str) -> set[str]:
     """Paths ending in `name` anywhere in an array's graph, which is how other libraries' inputs show."""
-    return paths_in(array.data, name) if array.chunks else set()
+    paths = foreign_objects(array, lambda value: isinstance(value, str | os.PathLike))
+    return {os.fspath(path) for path in paths if os.path.basename(path) == name}
+
+
+def foreign_objects(array: xr.DataArray, wanted: Callable[[object], bool]) -> list[Any]:
+    """The `wanted` objects that other libraries put in an array's graph, such as their paths and stores."""
+    return objects_in(array.data, wanted) if array.chunks else []

@@ -99,7 +99,7 @@ class Stored(TiledArray):
 
     @property
     def gapless(self) -> bool:
-        return type(self.source).covers is Source.covers
+        return self.source.gapless
 
     def tiles(self) -> list[Tile]:
         tiles = super().tiles()

@@ -45,6 +45,10 @@ class WithBands(Source):
     def covers(self, window: Window) -> bool:
         return self.base.covers(window)
 
+    @property
+    def gapless(self) -> bool:
+        return self.base.gapless
+
 
 def with_bands(source: Source, positions: Sequence[int] | np.ndarray) -> Source:
     """The bands of a source at some positions (at least one), counted from 0."""

@@ -25,6 +25,10 @@ class Cropped(Source):
     def covers(self, window: Window) -> bool:
         return self.base.covers(self._in_base(window))
 
+    @property
+    def gapless(self) -> bool:
+        return self.base.gapless
+
     def _in_base(self, window: Window) -> Window:
         return window.shifted(self.window.top, self.window.left)
 
