@@ -1,4 +1,4 @@
-"""A web server on loopback that records requests, and can be late, busy or behind a login."""
+"""A web server on loopback that records requests, and can be busy or behind a login."""
 
 import base64
 import re
@@ -17,8 +17,6 @@ class Request(NamedTuple):
     path: str
     range: str | None
     headers: dict
-    #: 1 if it did not wait for another's answer, else one more than the latest round answered before it.
-    round: int
 
 
 class Server(ThreadingHTTPServer):
@@ -32,16 +30,25 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://{host}:{self.server_port}"
         self.intercept = lambda handler: None
         self.ranges = True
-        self.delay = 0
+        self.barriers = []
         self.reset()
 
     def reset(self):
         self.requests = []
-        self.rounds = 0
         self.sent = 0
 
     def handle_error(self, request, client_address):
         """Clients hang up on answers that they no longer need."""
+
+    @contextmanager
+    def expecting(self, *rounds):
+        """Require just so many requests in each round trip: none is answered until its round is complete."""
+        self.reset()
+        barriers = [threading.Barrier(count, timeout=10) for count in rounds]
+        self.barriers = [barrier for barrier in barriers for _ in range(barrier.parties)]
+        yield
+        assert len(self.requests) == sum(rounds), [request[:2] for request in self.requests]
+        assert not any(barrier.broken for barrier in barriers), "a request waited for another of its round"
 
     def fail(self, *answers):
         """Give these answers to the next requests."""
@@ -63,10 +70,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         server = self.server
-        request = Request(self.path, self.headers["Range"], dict(self.headers), server.rounds + 1)
-        server.requests.append(request)
-        threading.Event().wait(server.delay)
-        server.rounds = max(server.rounds, request.round)
+        server.requests.append(Request(self.path, self.headers["Range"], dict(self.headers)))
+        with suppress(IndexError, threading.BrokenBarrierError):
+            server.barriers.pop(0).wait()
         answer = server.intercept(self)
         if answer == "drop":
             self.close_connection = True

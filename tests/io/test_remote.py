@@ -8,7 +8,6 @@ import subprocess
 import sys
 import traceback
 import zipfile
-from collections import Counter
 
 import numpy as np
 import pytest
@@ -18,7 +17,6 @@ import zarr
 from ldtsa_dask.errors import LdtsaError, ReadError
 from ldtsa_dask.io import storage
 from ldtsa_dask.io.readers.detect import open_source
-from ldtsa_dask.io.readers.stack import stack
 from ldtsa_dask.io.scenes import open_scene
 from ldtsa_dask.io.storage import blocks
 from ldtsa_dask.scene.concurrency import map_reads
@@ -28,7 +26,6 @@ from tests.web import basic, serving, waits, web  # noqa: F401
 
 VALUES = cube(2, 512, 512)
 COG = {"driver": "COG", "blocksize": 128, "compress": "deflate"}
-LATE = 0.15
 
 
 def whole(source):
@@ -55,27 +52,22 @@ def test_every_reader(web, name, ranges):
     xr.testing.assert_identical(scene.compute(), open_scene(web.folder / name).compute())
 
 
-@pytest.mark.slow
 def test_a_cog_takes_one_round_trip_to_open_and_one_to_read(web, cog):
-    web.delay = LATE
-    source = open_source(cog)
-    assert web.rounds == 1 and Counter(request.path for request in web.requests)["/a.tif"] == 1
+    with web.expecting(5):  # its header, and four sidecars that it may have
+        source = open_source(cog)
     blocks.forget()
-    web.reset()
     on_a_worker = pickle.loads(pickle.dumps(source))
-    np.testing.assert_array_equal(on_a_worker.read(Window(100, 0, 300, 200)), VALUES[:, 100:300, :200])
-    assert (web.rounds, len(web.requests)) == (1, 3)  # three rows of two neighbouring blocks
+    with web.expecting(3):  # three rows of two neighbouring blocks
+        np.testing.assert_array_equal(on_a_worker.read(Window(100, 0, 300, 200)), VALUES[:, 100:300, :200])
 
 
-@pytest.mark.slow
-def test_band_files_are_read_side_by_side(web):
+def test_band_files_are_opened_and_read_side_by_side(web):
     for n in range(6):
         geotiff(web.folder / f"B{n}.tif", VALUES[:1] + n, **COG)
-    source = stack([open_source(f"{web.url}/B{n}.tif") for n in range(6)], list("abcdef"))
-    web.reset()
-    web.delay = 2 * LATE
-    np.testing.assert_array_equal(whole(source), [VALUES[0] + n for n in range(6)])
-    assert (web.rounds, len(web.requests)) == (1, 6)
+    with web.expecting(6 * 5):
+        scene = open_scene([f"{web.url}/B{n}.tif" for n in range(6)])
+    with web.expecting(6):
+        np.testing.assert_array_equal(scene, [VALUES[0] + n for n in range(6)])
 
 
 def test_no_block_is_fetched_twice(web, cog):
@@ -93,31 +85,31 @@ def test_the_cache_is_bounded(web, cog, monkeypatch):
     assert 0 < sum(map(len, blocks._cache.values())) <= 100_000
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("shards", "trips"), [(None, 1), ((2, 256, 256), 2)])
-def test_a_store_takes_few_round_trips(web, shards, trips):
-    coords = {"band": ["a", "b"], "y": -np.arange(512.0), "x": np.arange(512.0)}
+@pytest.mark.parametrize(("shards", "opening", "reading"), [(None, 10, [16]), ((2, 256, 256), 8, [2, 2])])
+def test_a_store_takes_few_round_trips(web, shards, opening, reading):
+    coords = {"band": [1, 2], "y": -np.arange(512.0), "x": np.arange(512.0)}
     array = xr.DataArray(VALUES, coords, name="scene")
     array.to_zarr(web.folder / "a.zarr", encoding={"scene": {"chunks": (1, 128, 128), "shards": shards}})
-    web.delay = LATE
-    source = open_source(f"{web.url}/a.zarr")
-    assert web.rounds <= 4
-    web.reset()
-    for _ in range(2):
-        np.testing.assert_array_equal(source.read(Window(0, 0, 256, 512)), VALUES[:, :256])
-    assert web.rounds == trips and len(set(map(repr, web.requests))) == len(web.requests)
+    with web.expecting(5, opening):  # its metadata, then its coordinates and what tells its version
+        source = open_source(f"{web.url}/a.zarr")
+    with web.expecting(*reading):
+        for _ in range(2):
+            np.testing.assert_array_equal(source.read(Window(0, 0, 256, 512)), VALUES[:, :256])
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("write", [lambda path: neon(path, VALUES, chunks=(64, 64, 2), compression="gzip"),
-                                   lambda path: envi(path, VALUES)])  # fmt: skip
-def test_other_formats_fetch_a_window_at_once(web, write):
-    write(web.folder / "a.img")
+def test_envi_fetches_a_window_at_once(web):
+    envi(web.folder / "a.img", VALUES)
     source = open_source(f"{web.url}/a.img")
-    web.reset()
-    web.delay = LATE
-    np.testing.assert_array_equal(source.read(Window(128, 0, 320, 512)), VALUES[:, 128:320])
-    assert web.rounds == 1
+    with web.expecting(2):  # one range of each band
+        np.testing.assert_array_equal(source.read(Window(128, 0, 320, 512)), VALUES[:, 128:320])
+
+
+def test_hdf5_fetches_a_window_at_once(web):
+    values = cube(8, 512, 512)
+    neon(web.folder / "a.h5", values, chunks=(64, 64, 8), compression="gzip")
+    source = open_source(f"{web.url}/a.h5")
+    with web.expecting(3):  # three rows of two neighbouring chunks
+        np.testing.assert_array_equal(source.read(Window(128, 0, 320, 128)), values[:, 128:320, :128])
 
 
 def test_a_header_at_the_end_and_sidecars(web):

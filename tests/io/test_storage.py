@@ -3,10 +3,12 @@
 # ruff: noqa: F811  (imported fixtures are named again as arguments)
 
 import pickle
+import tarfile
 import traceback
 import zipfile
 
 import fsspec
+import fsspec.asyn
 import numpy as np
 import pytest
 import xarray as xr
@@ -116,3 +118,38 @@ def test_a_file_in_an_archive(tmp_path, monkeypatch):
     np.testing.assert_array_equal(scene, VALUES)
     with pytest.raises(LdtsaError, match="zip://"):
         open_scene(f"/vsizip/{tmp_path}/all.zip/a.tif")
+
+
+@pytest.mark.parametrize(("name", "mode"), [("all.tar", "w"), ("all.tar.gz", "w:gz")])
+@pytest.mark.parametrize("member", ["in/a.tif", "./a.tif"])
+def test_a_file_in_a_tar_archive(tmp_path, name, mode, member):
+    with tarfile.open(tmp_path / name, mode) as archive:
+        archive.add(geotiff(tmp_path / "a.tif", VALUES), member)
+    source = open_source(f"tar://{member}::{tmp_path / name}")
+    np.testing.assert_array_equal(source.read(source.grid.window), VALUES)
+    assert not source.remote
+
+
+class OtherStore(fsspec.asyn.AsyncFileSystem):
+    """Files on disk, behind the interface that gcsfs and adlfs have."""
+
+    protocol = "other"
+    disk = fsspec.filesystem("file")
+
+    async def _cat_file(self, path, start=None, end=None, **options):
+        if self.disk.isdir(path):
+            raise FileNotFoundError(path)
+        return self.disk.cat_file(path, start, end)
+
+    async def _info(self, path, **options):
+        return self.disk.info(path)
+
+    async def _ls(self, path, detail=True, **options):
+        return self.disk.ls(path, detail)
+
+
+@pytest.mark.parametrize("name", ["a.tif", "bil.img", "v3.zarr", "neon.h5", "a.png"])
+def test_other_object_stores(tmp_path, name):
+    fsspec.register_implementation("other", OtherStore, clobber=True)
+    WRITERS.get(name, lambda path: geotiff(path, VALUES[:3].astype("u1"), driver="PNG"))(tmp_path / name)
+    xr.testing.assert_identical(open_scene(f"other://{tmp_path}/{name}"), open_scene(tmp_path / name))

@@ -10,10 +10,11 @@ import numpy as np
 from ...kernels import buffers
 from ...parallel import plan
 from ...scene.bands import Bands
-from ...scene.fills import fill_in, with_fill  # noqa: F401
 from ...scene.grid import Grid, Window
 from ...scene.source import Source
 from .. import storage
+
+METADATA_FILES = ("zarr.json", ".zgroup", ".zarray", ".zattrs", ".zmetadata")
 
 
 def file_token(urls: Iterable[str], grid: Grid, bands: Bands, *more: object) -> str:
@@ -32,10 +33,9 @@ def hash_of(bands: Bands) -> str:
 
 def is_store(url: str) -> bool:
     """Whether a folder is a zarr group or array."""
-    marks = [f"{url}/{name}" for name in ("zarr.json", ".zgroup", ".zarray")]
     with storage.remembering():
-        storage.ask_ahead(marks)
-        return any(map(storage.exists, marks))
+        storage.ask_ahead(f"{url}/{name}" for name in METADATA_FILES)  # opening it will want them all
+        return any(storage.exists(f"{url}/{name}") for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
 def first_bytes(url: str) -> bytes:

@@ -79,12 +79,14 @@ class Contents:
     ----------
     version : changes when its values do.
     present : whether each piece of `unit` values was written. The others read as `absent`.
+    files : other files that hold its values.
     """
 
     version: object
     present: np.ndarray | None = None
     unit: tuple[int, ...] = ()
     absent: float = 0.0
+    files: tuple[str, ...] = ()
 
     def stored(self, roles: Sequence[str], step: int) -> StoredBlocks | None:
         """The blocks of rows and columns that one date has in any band."""
@@ -166,7 +168,7 @@ class Container:
             bands=bands,
             dtype=working_dtype(array.dtype, array.attrs),
             fills=declared_fills(array.attrs, array.dtype),
-            urls=(self.url,),
+            urls=(self.url, *contents.files),
             token=file_token([], grid, bands, self.url, name, contents.version),
             attrs=other_attrs(array.attrs),
         )

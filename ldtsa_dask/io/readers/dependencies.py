@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import os
 import re
 from contextlib import suppress
@@ -12,10 +13,13 @@ import rasterio
 from ...errors import LdtsaError
 from ...scene.concurrency import map_reads
 from .. import storage
-from .common import is_store
 
 #: A GIS rewrites these for statistics and overviews. What else they say is in the raster's description.
 _DISPLAY = (".aux.xml", ".ovr")
+#: The elements of an .aux.xml that change what a VRT makes of a source.
+_MEANINGFUL = ("NoDataValue", "Scale", "Offset", "ColorInterp", "SRS", "GeoTransform", "GCP")
+#: Sources that are not opened, since no further raster lies behind them and a VRT may have thousands.
+_PLAIN = (".tif", ".tiff", ".jp2")
 _GDAL_PREFIXES = {"/vsicurl/": "", "/vsis3/": "s3://", "/vsigs/": "gs://", "/vsigzip/": "", "vrt://": ""}
 
 
@@ -28,7 +32,8 @@ def dependencies(dataset: rasterio.DatasetReader, url: str) -> dict[str, object]
     sources = _sources(dataset, url)
     while sources := [source for source in dict.fromkeys(sources) if source not in found]:
         remote = not all(map(storage.is_local, sources))
-        visited = map_reads(_visit, sources, remote)
+        # Outside `storage.remembering`, which would fetch and keep the header of each.
+        visited = contextvars.Context().run(map_reads, _visit, sources, remote)
         found |= dict.fromkeys(sources)
         sources = []
         for versions, behind in visited:
@@ -50,20 +55,34 @@ def _sidecars(dataset: rasterio.DatasetReader, url: str) -> list[str]:
 def _visit(url: str) -> tuple[dict[str, object], list[str]]:
     """The versions of a VRT's source and its sidecars, and the sources behind it in turn."""
     versions: dict[str, object] = {}
+    sources = []
+    name = storage.file_name(url).lower()
     # A source that cannot be reached fails the read that needs it, and no other.
-    with suppress(OSError, LdtsaError):
+    with suppress(OSError, LdtsaError, ElementTree.ParseError):
+        local = storage.is_local(url)
+        if local and os.path.isdir(url):
+            return {url: storage.token(sorted((storage.list_files(url) or {}).items()))}, []
         versions[url] = storage.signature(url)
-        if storage.details(url)["type"] == "directory" and is_store(url):
-            versions[url] = storage.token(storage.list_files(url))
-        elif storage.is_local(url) or storage.file_name(url).lower().endswith(".vrt"):
+        sidecars = []
+        if local and name.endswith(_PLAIN):
+            # A VRT that shrinks a source reads its overviews.
+            sidecars = [url + suffix for suffix in (".aux.xml", ".msk", ".ovr")]
+            sidecars += [os.path.splitext(url)[0] + suffix for suffix in (".tfw", ".j2w", ".wld")]
+        elif local or name.endswith(".vrt"):
             with storage.open_raster(url) as dataset:
-                # A VRT that shrinks a source reads its overviews, so only its .aux.xml goes by its meaning.
-                for sidecar in _sidecars(dataset, url):
-                    versions[sidecar] = None if sidecar.endswith(".aux.xml") else storage.signature(sidecar)
-                meaning = (dataset.nodatavals, dataset.scales, dataset.offsets, tuple(dataset.transform))
-                versions[url] = (versions[url], meaning)
-                return versions, _sources(dataset, url)
-    return versions, []
+                sidecars = _sidecars(dataset, url)
+                sources = _sources(dataset, url)
+        for sidecar in filter(storage.exists, sidecars):
+            versions[sidecar] = (
+                _meaning(sidecar) if sidecar.endswith(".aux.xml") else storage.signature(sidecar)
+            )
+    return versions, sources
+
+
+def _meaning(url: str) -> object:
+    """What an .aux.xml says beyond statistics, or None."""
+    elements = ElementTree.fromstring(storage.read_bytes(url)).iter()
+    return [(found.tag, found.text, found.attrib) for found in elements if found.tag in _MEANINGFUL] or None
 
 
 def _sources(dataset: rasterio.DatasetReader, url: str) -> list[str]:

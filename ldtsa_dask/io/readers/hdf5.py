@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import h5py
 import numpy as np
 import xarray as xr
 
+from ...errors import LdtsaError
 from ...kernels import buffers
 from ...scene.axes import Variables
 from ...scene.source import Source
@@ -18,7 +20,7 @@ from .. import storage
 from ..products.hdf5 import open_hdf5_product
 from .arrays import ChunkedArray, Key, StoredArray
 from .assembly import shape_of
-from .container import Container, matlab_dims, outline, plain
+from .container import Container, Contents, matlab_dims, outline, plain
 from .hdf5_chunks import is_deflated, read_deflated, stored_spans
 from .raw import RawArray
 
@@ -79,6 +81,7 @@ def open_hdf5(url: str, variable: Variables = None, layer: bool = False) -> list
         file.visititems(note)
         variables = {name: _outline(dataset) for name, dataset in datasets.items()}
         container = Container(url, variables, load, lambda name: _address(url, datasets[name]), _attrs(file))
+        container.contents = lambda name: _contents(url, datasets[name])
         product = open_hdf5_product(file, container, variable, layer)
         return container.dates(variable, layer) if product is None else [product]
 
@@ -108,6 +111,28 @@ def _address(url: str, dataset: h5py.Dataset) -> StoredArray:
         return RawArray.at(url, offset, dataset.shape, dataset.dtype)
     chunks = dataset.chunks or (1,) * dataset.ndim
     return Hdf5Array(chunks, _pinned(url), dataset.name, dataset.dtype.newbyteorder("="))
+
+
+def _contents(url: str, dataset: h5py.Dataset) -> Contents:
+    """A virtual dataset's values lie in other files, and the library reads a missing one as fill."""
+    names = [source.file_name for source in dataset.virtual_sources()] if dataset.is_virtual else []
+    # "." is the file itself, and "%b" stands for any number of files.
+    names = [name for name in dict.fromkeys(names) if name != "." and "%b" not in name]
+    if names and not storage.is_local(url):
+        raise LdtsaError(
+            "It is a virtual dataset, which is read only on disk. Copy it with its source files."
+        )
+    files = []
+    for name in names:
+        # Where the library looks, in its order.
+        places = [name] if os.path.isabs(name) else []
+        relative = os.path.basename(name) if os.path.isabs(name) else name
+        places += [storage.beside(url, relative), relative]
+        found = next(filter(os.path.isfile, places), None)
+        if found is None:
+            raise LdtsaError(f"Its values lie in {name}, which is missing. Put that beside it.")
+        files.append(storage.absolute(found))
+    return Contents([storage.signature(file) for file in (url, *files)], files=tuple(files))
 
 
 def _attrs(item: h5py.HLObject) -> dict[str, Any]:

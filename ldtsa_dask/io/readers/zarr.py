@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import math
+import os
 import uuid
 import warnings
 from contextlib import suppress
@@ -22,10 +23,10 @@ from ...scene.source import Source
 from ...scene.spectral import fills_of
 from .. import storage
 from .arrays import ChunkedArray, Key, StoredArray
-from .common import is_store
+from .common import METADATA_FILES, is_store
 from .container import Container, Contents, outline
 from .zarr_chunks import direct
-from .zarr_store import METADATA_FILES, request_chunk, store_at
+from .zarr_store import request_chunk, store_at
 
 #: An array's chunks are all listed, up to this many on disk and in a bucket. About a second's work each.
 _MOST_LISTED_ON_DISK = 100_000
@@ -35,7 +36,9 @@ _LOCAL_PROBES = 256
 _REMOTE_PROBES = 6
 #: The table of which chunks exist is sent to every worker.
 _LARGEST_TABLE = 1 << 24
+#: What is requested before it is known to be needed, to save a round trip.
 _MOST_COORDINATE_CHUNKS = 64
+_MOST_PROBED_AHEAD = 2
 
 # A file manager's leftovers, or an output's unfinished variables, are no concern of a reader's.
 warnings.filterwarnings("ignore", "Object at .* is not recognized")
@@ -88,6 +91,11 @@ def open_zarr(url: str, variable: Variables = None, layer: bool = False) -> list
     if storage.is_remote(url):
         for name, array in arrays.items():
             _request_if_coordinate(location(name), array, opening)
+    rasters = [name for name in arrays if arrays[name].ndim > 1]
+    if storage.is_web(url) and len(rasters) <= _MOST_PROBED_AHEAD:
+        storage.ask_ahead(
+            f"{location(name)}/{key}" for name in rasters for key in _probed_keys(url, arrays[name])
+        )
     container = Container(
         url,
         {name: _outline(array, _inherited(nodes, name)) for name, array in arrays.items()},
@@ -153,13 +161,12 @@ def _outline(array: zarr.Array, attrs: dict[str, Any]) -> xr.Variable:
 
 def _contents(url: str, array: zarr.Array) -> Contents:
     """Which files an array has, and a version that changes with any of them."""
-    unit = array.shards or array.chunks
-    counts = tuple(-(-size // step) for size, step in zip(array.shape, unit, strict=True))
+    counts = _file_counts(array)
     described = (array.shape, str(array.dtype))
     most = _MOST_LISTED_ON_DISK if storage.is_local(url) else _MOST_LISTED_REMOTELY
     files = storage.list_files(url, most)
     if files is None:
-        return Contents((described, _probes(url, array, counts)))
+        return Contents((described, _probes(url, array)))
     if not files:
         raise FileNotFoundError(redact(url))
     version = (described, storage.token(sorted(files.items())))
@@ -173,11 +180,19 @@ def _contents(url: str, array: zarr.Array) -> Contents:
             with suppress(IndexError):  # a chunk from before the array was made smaller
                 present[index] |= array.metadata.encode_chunk_key(index) == key
     fill = array.metadata.fill_value
-    return Contents(version, present, unit, 0.0 if fill is None else float(np.real(fill)))
+    return Contents(
+        version, present, array.shards or array.chunks, 0.0 if fill is None else float(np.real(fill))
+    )
 
 
-def _probes(url: str, array: zarr.Array, counts: tuple[int, ...]) -> list[tuple[str, str]]:
-    """The signatures of the metadata and of some chunks, evenly spread."""
+def _file_counts(array: zarr.Array) -> tuple[int, ...]:
+    unit = array.shards or array.chunks
+    return tuple(-(-size // step) for size, step in zip(array.shape, unit, strict=True))
+
+
+def _probed_keys(url: str, array: zarr.Array) -> list[str]:
+    """The metadata and some chunks, evenly spread."""
+    counts = _file_counts(array)
     total = math.prod(counts)
     wanted = _LOCAL_PROBES if storage.is_local(url) else _REMOTE_PROBES
     places = np.linspace(0, total - 1, min(total, wanted)).astype(int)
@@ -185,10 +200,14 @@ def _probes(url: str, array: zarr.Array, counts: tuple[int, ...]) -> list[tuple[
     keys = {array.metadata.encode_chunk_key(tuple(index)) for index in indexes}
     if storage.is_local(url):
         keys |= {key.rpartition("/")[0] for key in keys}  # a folder's time changes as its chunks are replaced
-    keys.add("zarr.json" if array.metadata.zarr_format == 3 else ".zarray")
+    return sorted({*keys, "zarr.json" if array.metadata.zarr_format == 3 else ".zarray"})
+
+
+def _probes(url: str, array: zarr.Array) -> list[tuple[str, str]]:
+    keys = _probed_keys(url, array)
     storage.ask_ahead(f"{url}/{key}" for key in keys)
-    found = []
-    for key in sorted(keys):
-        with suppress(FileNotFoundError):
-            found.append((key, storage.signature(f"{url}/{key}")))
-    return found
+    return [(key, storage.signature(f"{url}/{key}")) for key in keys if _is_there(f"{url}/{key}")]
+
+
+def _is_there(url: str) -> bool:
+    return os.path.exists(url) if storage.is_local(url) else storage.exists(url)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
 
 import zarr.storage
@@ -12,8 +13,7 @@ from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Suf
 from zarr.core.buffer import Buffer, BufferPrototype
 
 from .. import storage
-
-METADATA_FILES = ("zarr.json", ".zgroup", ".zarray", ".zattrs", ".zmetadata")
+from .common import METADATA_FILES
 
 
 class RemoteStore(zarr.storage.FsspecStore):
@@ -34,7 +34,7 @@ class RemoteStore(zarr.storage.FsspecStore):
         url = f"{self.url}/{key}"
         try:
             if key.rpartition("/")[2] in METADATA_FILES:
-                data = await asyncio.to_thread(_metadata, url)
+                data = await _metadata(url)
             else:
                 data = await asyncio.wrap_future(request_chunk(url, self.opening, _span(byte_range)))
         except FileNotFoundError:
@@ -42,11 +42,13 @@ class RemoteStore(zarr.storage.FsspecStore):
         return prototype.buffer.from_bytes(data)
 
 
-def _metadata(url: str) -> bytes:
+async def _metadata(url: str) -> bytes:
     with storage.remembering():
+        with suppress(OSError):  # `exists` tells a missing file from a failure
+            await asyncio.wrap_future(storage.head(url))
         if not storage.exists(url):
             raise FileNotFoundError(url)
-        return storage.read_bytes(url)
+        return await asyncio.to_thread(storage.read_bytes, url)
 
 
 def _span(request: ByteRequest | None) -> tuple[int, int | None]:

@@ -4,7 +4,7 @@ from .blocks import LONGEST_REQUEST, PagedFile, Pinned, pin, request_spans
 from .files import details, exists, list_files, locate, open_binary, read_bytes, signature
 from .gdal import gdal_access, open_header, open_raster
 from .paths import absolute, beside, file_name, is_local, token
-from .remote import ask_ahead, is_remote, is_web, remembering
+from .remote import ask_ahead, head, is_remote, is_web, remembering
 from .retries import retried
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "exists",
     "file_name",
     "gdal_access",
+    "head",
     "is_local",
     "is_remote",
     "is_web",

@@ -7,6 +7,7 @@ import os
 import weakref
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from typing import IO, Any
 
@@ -15,7 +16,7 @@ import fsspec
 from ...errors import redact
 from . import remote
 from .blocks import PagedFile, Pinned, pin
-from .paths import absolute, is_local, member_of
+from .paths import Member, absolute, is_local, member_of
 from .retries import Refused, retried
 
 _VERSION_KEYS = ("size", "ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
@@ -36,11 +37,13 @@ def exists(url: str) -> bool:
     """Whether a file is there. A server that fails to say is an error."""
     if is_local(url):
         return os.path.isfile(absolute(url))
+    if member := member_of(url):
+        return _member_details(member).get("type") == "file"
     if not remote.is_remote(url):
         fs, path = locate(url)
         return fs.isfile(path)
     try:
-        remote.head(url).result()
+        remote.head(url, 1).result()
     except (FileNotFoundError, Refused):  # S3 refuses a missing object to whoever may not list its bucket
         return False
     return True
@@ -51,14 +54,27 @@ def details(url: str) -> dict[str, Any]:
     with suppress(FileNotFoundError, NotADirectoryError):
         if remote.is_remote(url):
             return _remote_details(url)
+        member = member_of(url)
+        if member and (found := _member_details(member)):
+            return found
         fs, path = locate(url)
         return fs.info(os.path.realpath(path) if is_local(url) else path)
     raise FileNotFoundError(f"No such file: {redact(url)}")
 
 
+def _member_details(member: Member) -> dict[str, Any]:
+    return _members(member.kind, member.archive, signature(member.archive)).get(member.name, {})
+
+
+@lru_cache(8)
+def _members(kind: str, archive: str, version: str) -> dict[str, dict[str, Any]]:
+    """An archive's table of contents. A tar file has to be read through for it."""
+    return locate(f"{kind}://::{archive}")[0].find("", detail=True)
+
+
 def _remote_details(url: str) -> dict[str, Any]:
     try:
-        head = remote.head(url).result()
+        head = remote.head(url, 1).result()
     except FileNotFoundError:
         if remote.is_web(url):
             raise

@@ -34,8 +34,9 @@ def gdal_access(url: str) -> tuple[str, dict[str, str]] | None:
         return url, {}
     if member := member_of(url):
         outer = gdal_access(member.archive)
+        name = member.name.removeprefix("./")
         # The braces let an archive have any name.
-        return outer and (f"/vsi{member.kind}/{{{outer[0]}}}/{member.name}", outer[1])
+        return outer and (f"/vsi{member.kind}/{{{outer[0]}}}/{name}", outer[1])
     if "::" in url:
         return None
     if remote.is_s3(url):
@@ -47,7 +48,7 @@ def gdal_access(url: str) -> tuple[str, dict[str, str]] | None:
 
 @lru_cache(1024)
 def _needs_login(url: str) -> bool:
-    return remote.head(url).result().logged_in
+    return remote.head(url, 1).result().logged_in
 
 
 def _network_settings() -> dict[str, str]:

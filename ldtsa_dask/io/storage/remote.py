@@ -138,18 +138,18 @@ def remembering() -> Iterator[None]:
             future.cancel()
 
 
-def head(url: str) -> Future[Reply]:
-    """A request for the first bytes of a file."""
+def head(url: str, length: int = HEAD_BYTES) -> Future[Reply]:
+    """A request for the first `length` bytes of a file, or within `remembering` for `HEAD_BYTES`."""
     heads = _heads.get()
     if heads is None:
-        heads = {}
+        return start(_head(url, *file_system(url), length))
     if url not in heads:
-        heads[url] = start(_head(url, *file_system(url)))
+        heads[url] = start(_head(url, *file_system(url), HEAD_BYTES))
     return heads[url]
 
 
-async def _head(url: str, fs: Any, path: str) -> Reply:
-    reply = await _fetch(url, fs, path, 0, HEAD_BYTES)
+async def _head(url: str, fs: Any, path: str, length: int) -> Reply:
+    reply = await _fetch(url, fs, path, 0, length)
     if reply.size is not None:
         return reply
     info = await fs._info(path)
@@ -157,12 +157,8 @@ async def _head(url: str, fs: Any, path: str) -> Reply:
     return reply._replace(size=info["size"], etag=version and str(version))
 
 
-def remembered_head(url: str) -> Future[Reply] | None:
-    """The request for a file's first bytes, if one was made within `remembering`."""
-    return (_heads.get() or {}).get(url)
-
-
 def ask_ahead(urls: Iterable[str]) -> None:
     """Within `remembering`, request the heads of remote files now, so that they share one round trip."""
-    for url in filter(is_remote, urls):
-        head(url)
+    if _heads.get() is not None:
+        for url in filter(is_remote, urls):
+            head(url)

@@ -2,12 +2,15 @@
 
 import zipfile
 
+import h5py
 import pytest
 import rasterio
 import xarray as xr
 
+from ldtsa_dask.errors import LdtsaError
 from ldtsa_dask.io.readers.detect import open_source
 from tests.files import cube, geotiff
+from tests.web import web  # noqa: F401
 
 VALUES = cube(1)
 
@@ -84,3 +87,32 @@ def test_sources_under_gdals_own_names(tmp_path, write, name):
 def test_vrts_in_a_circle_end(tmp_path):
     vrt(tmp_path / "b.vrt", "a.vrt")
     assert len(open_source(vrt(tmp_path / "a.vrt", "b.vrt")).urls) == 2
+
+
+def test_a_remote_source_of_a_vrt(web):  # noqa: F811
+    url = vrt(web.folder / "a.vrt", f"/vsicurl/{web.url}/a.tif", relative=0)
+    text = (web.folder / "a.vrt").read_text()
+    (web.folder / "a.vrt").write_text(text.replace("<UseMaskBand>true</UseMaskBand>", ""))
+    tokens = set()
+    for n in range(2):
+        geotiff(web.folder / "a.tif", VALUES + n)
+        source = open_source(url)
+        tokens.add(source.token)
+    assert len(tokens) == 2 and source.remote
+
+
+def test_the_files_behind_a_virtual_hdf5_dataset(tmp_path):
+    layout = h5py.VirtualLayout((3, 20, 30), "i2")
+    layout[:] = h5py.VirtualSource("part.h5", "values", (3, 20, 30))
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_virtual_dataset("cube", layout)
+    with pytest.raises(LdtsaError, match=r"part\.h5, which is missing"):
+        open_source(str(tmp_path / "a.h5"))
+    tokens = set()
+    for n in range(2):
+        with h5py.File(tmp_path / "part.h5", "w") as file:
+            file["values"] = cube(3) + n
+        source = open_source(str(tmp_path / "a.h5"))
+        tokens.add(source.token)
+        assert (source.read(source.grid.window) == cube(3) + n).all()
+    assert len(tokens) == 2 and source.urls[1] == str(tmp_path / "part.h5")

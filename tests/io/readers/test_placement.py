@@ -41,7 +41,9 @@ def test_an_envi_grid_turns_about_its_reference_pixel(tmp_path, degrees, referen
     south = np.array([east[1], -east[0]])
     for across, down in ((0, 0), (7, 0), (0, 5)):
         expected = [400_000, 5_800_000] + across * size[0] * east + down * size[1] * south
-        np.testing.assert_allclose(grid.transform @ np.add(corner, (across, down)), expected, atol=1e-6, rtol=0)
+        np.testing.assert_allclose(
+            grid.transform @ np.add(corner, (across, down)), expected, atol=1e-6, rtol=0
+        )
     assert grid.crs == UTM
 
 

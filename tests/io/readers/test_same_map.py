@@ -8,6 +8,7 @@ from ldtsa_dask.io.scenes import open_scene
 from tests.files import envi, geotiff
 from tests.scenes import fields, scattered
 
+pytestmark = pytest.mark.slow
 SCENE, TRUTH = fields()
 WAVELENGTHS = SCENE["wavelength"].values.tolist()
 
