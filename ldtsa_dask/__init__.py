@@ -13,8 +13,9 @@ _HOMES = {
     "assess": "accuracy",
     "open_labels": "labels",
     "open_scene": "io.scenes",
-    "sample": "labels.sampling",
-    "split_labels": "labels.sampling",
+    "reference_sample": "accuracy",
+    "sample": "labels",
+    "split_labels": "labels",
     "write": "io.outputs.output",
 }
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "open_labels",
     "open_scene",
     "plot",
+    "reference_sample",
     "sample",
     "split_labels",
     "write",
@@ -32,13 +34,12 @@ __all__ = [
 
 if TYPE_CHECKING:
     from . import plot
-    from .accuracy import assess
+    from .accuracy import assess, reference_sample
     from .classifier import SceneClassifier
     from .errors import LdtsaError
     from .io.outputs.output import write
     from .io.scenes import open_scene
-    from .labels import open_labels
-    from .labels.sampling import sample, split_labels
+    from .labels import open_labels, sample, split_labels
     from .ldtsa.estimator import LDTSA
 else:
 

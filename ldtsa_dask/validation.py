@@ -1,4 +1,4 @@
-"""Estimate a model's accuracy from its training labels, without leaking."""
+"""Estimate the accuracy of a model's map from its training labels."""
 
 from __future__ import annotations
 
@@ -6,64 +6,141 @@ from functools import partial
 
 import numpy as np
 import xarray as xr
-from sklearn.decomposition import PCA
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from .accuracy import Assessment
 from .classifier import SceneClassifier
 from .errors import listing
-from .io.scenes import open_scene
-from .kernels.threads import single_threaded
 from .labels.sampling import Samples
-from .learning.selection import nested
-from .learning.survey import Survey
-from .learning.training import learner_of, levels_of
+from .learning.pipeline import Learner
+from .learning.selection import Selection
+from .learning.training import Search, search
+from .learning.trials import Trials, try_fold
+from .model.novelty import UNKNOWN_ABOVE
 from .parallel.gather import each
+
+#: The prediction of a trial that could not be made.
+_NONE = -1
+#: Where no class has a second field, points are a test only if this much of the map lies near them.
+_LEAST_SHARE = 0.25
 
 
 def estimate(model: SceneClassifier, scene: xr.DataArray, samples: Samples) -> dict[str, Assessment]:
-    """Nested cross-validation of a fitted model's settings, and of the same with PCA and LDA as the reducer.
+    """Cross-validate a fitted model, and a plain random forest on all bands, on the same folds.
 
-    Whole polygons, patches or clusters are held out, and the automatic choice is made again without them.
-    A class that lies in one of those always trains and is never scored.
+    Labels are held out at the distances at which the map lies from them, and each fold's blend is chosen from
+    the other folds. A class that lies in one field is not scored.
+
+    Parameters
+    ----------
+    scene, samples : the scene that the model was fitted on, and `model.samples_` or `sample` of that scene.
 
     Returns
     -------
-    An assessment for each reducer by name, the model's own first. Empty if no class can be held out.
+    An assessment for each by name, the model's own first. Empty if no class can be held out.
+
+    Examples
+    --------
+    >>> import ldtsa_dask as ld
+    >>> labels = np.tile([1, 0, 2, 0], (8, 4)) * (np.arange(8)[:, None] % 2)
+    >>> cube = np.random.default_rng(0).normal(5 + labels, 0.1, (3, 8, 16))
+    >>> scene = xr.DataArray(cube, dims=("band", "y", "x"))
+    >>> model = ld.SceneClassifier(context=0).fit(scene, labels)
+    >>> {name: found.overall_accuracy for name, found in estimate(model, scene, model.samples_).items()}
+    {'LDTSA': 1.0, 'random forest': 1.0}
     """
-    levels, seed = levels_of(model.context), model.random_state
-    with single_threaded():
-        evidence = model.evidence_ if samples is model.samples_ else None
-        evidence = evidence or Survey(open_scene(scene), samples, levels, seed).evidence
-        codes = np.array(samples.legend.codes)
-        # Inner fits see about three fifths of the pixels, and PCA needs one for each component.
-        components = max(min(model.model_.n_components, samples.X.shape[1], len(evidence.codes) // 3), 1)
-        rivals = {
-            "PCA": PCA(components, svd_solver="covariance_eigh"),
-            "LDA": LinearDiscriminantAnalysis(solver="eigen", shrinkage="auto"),
-        }
-        own = "LDTSA" if model.reducer is None else type(model.reducer).__name__
-        reducers = {own: model.reducer} | {name: rival for name, rival in rivals.items() if name != own}
-        assessments = {}
-        for name, reducer in reducers.items():
-            run = partial(each, f"Cross-validating {name}")
-            index, predicted = nested(evidence, learner_of(reducer, model.classifier), levels, seed, run)
-            if len(index):
-                truth = codes[evidence.codes[index]]
-                method = _method(samples, truth, len(evidence.codes))
-                assessments[name] = Assessment.from_predictions(
-                    truth, codes[predicted], samples.legend, method
-                )
-            elif name == own:
-                break
-    return assessments
+    found = model.search_ if samples is model.samples_ else None
+    if found is None:
+        found = search(samples, Learner(model.reducer), model.context, model.random_state)
+    trials = found.trials
+    weights = _weights(trials)
+    if not weights.any():
+        return {}
+    folds = [fold for fold in trials.by_fold() if weights[fold].any()]
+    own = "LDTSA" if model.reducer is None else type(model.reducer).__name__
+    predictions = {own: _own_predictions(model, found, folds)}
+    scored = (weights > 0) & (predictions[own] != _NONE)
+    if not scored.any():
+        return {}
+    predictions["random forest"] = _forest_predictions(trials, folds, model.random_state)
+
+    legend = samples.legend.with_unknown()
+    codes = np.array([*samples.legend.codes, legend.unknown])
+    truth = codes[trials.codes[scored]]
+    fields = trials.plans[0].groups[trials.rows[scored]]
+    method = _method(samples, trials, truth)
+    return {
+        name: Assessment.from_predictions(
+            truth, codes[mapped[scored]], legend, method, fields, weights[scored]
+        )
+        for name, mapped in predictions.items()
+    }
 
 
-def _method(samples: Samples, truth: np.ndarray, surveyed: int) -> str:
-    method = "nested cross-validation of the training labels, holding out whole polygons, patches or clusters"
-    if surveyed < len(samples):
-        method += f", on a random {surveyed:,} of their {len(samples):,} pixels"
-    legend = samples.legend
-    if unscored := [name for code, name in zip(legend.codes, legend.names, strict=True) if code not in truth]:
+def _weights(trials: Trials) -> np.ndarray:
+    """Each trial's weight in the estimate; 0 for one that is not scored."""
+    codes = trials.table.codes
+    shares = np.zeros(len(trials.rows))
+    for number, plan in enumerate(trials.plans):
+        classes_of_groups = np.unique(np.column_stack([codes, plan.groups]), axis=0)[:, 0]
+        testable = np.bincount(classes_of_groups) > 1
+        shares[(trials.plan == number) & testable[trials.codes] & trials.made] = plan.share
+    if shares.max(initial=0) < _LEAST_SHARE:
+        return np.zeros(len(shares))
+    return shares * trials.table.weights(1)[trials.rows]
+
+
+def _own_predictions(model: SceneClassifier, found: Search, folds: list[np.ndarray]) -> np.ndarray:
+    """Each trial's class, by the blend that the other folds choose. Unknown comes after the last class."""
+    trials = found.trials
+    predicted = np.full(len(trials.rows), _NONE)
+    blends = []
+    for fold in folds:
+        others = ~np.isin(trials.rows, trials.rows[fold])
+        blends.append(Selection(trials, others).choose(found.levels))
+    if model.classifier is None:
+        results = [blend.predict(trials)[fold] for blend, fold in zip(blends, folds, strict=True)]
+    else:
+        fit = partial(try_fold, trials.table, Learner(model.reducer, model.classifier))
+        jobs = [([blend.leader], trials.rows[fold]) for blend, fold in zip(blends, folds, strict=True)]
+        results = [result and result.probabilities[0] for result in each("Cross-validating", fit, jobs)]
+    for fold, probabilities in zip(folds, results, strict=True):
+        if probabilities is not None:
+            predicted[fold] = probabilities.argmax(axis=1)
+    if model.unknown:
+        predicted[(predicted != _NONE) & (trials.novelty(0) > UNKNOWN_ABOVE)] = trials.table.classes
+    return predicted
+
+
+def _forest_predictions(trials: Trials, folds: list[np.ndarray], seed: int) -> np.ndarray:
+    fit = partial(_forest_fold, trials.table.levels[0].values.astype(np.float32), trials.table.codes, seed)
+    predicted = np.full(len(trials.rows), _NONE)
+    results = each("Cross-validating a random forest", fit, [trials.rows[fold] for fold in folds])
+    for fold, classes in zip(folds, results, strict=True):
+        predicted[fold] = classes
+    return predicted
+
+
+def _forest_fold(spectra: np.ndarray, codes: np.ndarray, seed: int, held: np.ndarray) -> np.ndarray:
+    from sklearn.ensemble import RandomForestClassifier
+
+    training = np.setdiff1d(np.arange(len(codes)), held)
+    forest = RandomForestClassifier(random_state=seed).fit(spectra[training], codes[training])
+    return forest.predict(spectra[held])
+
+
+def _method(samples: Samples, trials: Trials, truth: np.ndarray) -> str:
+    method = "cross-validation of the training labels, holding out whole polygons, regions or lone points"
+    if len(trials.plans) > 1:
+        far, near = (plan.share for plan in trials.plans)
+        method = (
+            f"cross-validation of the training labels, holding out whole fields of points for the "
+            f"{far:.0%} of the map that lies far from them, and single points for the other {near:.0%}"
+        )
+    if len(trials.table) < len(samples):
+        method += f", on a random {len(trials.table):,} of their {len(samples):,} pixels"
+    if not samples.on_scene.any():
+        method += "; none lies on this scene, so the map itself may be far worse"
+    unscored = [name for code, name in samples.legend.name_of.items() if code not in truth]
+    if unscored:
         method += f"; not scored, for lying in a single one: {listing(unscored)}"
     return method

@@ -172,8 +172,8 @@ def test_bands_without_wavelengths_are_matched_by_name():
 def test_a_missing_or_shifted_wavelength_is_named(model):
     with pytest.raises(ld.LdtsaError, match="no band at 2400 nm"):
         model.predict(SCENE.isel(band=slice(-1)))
-    with pytest.raises(ld.LdtsaError, match=r"no band at 400, .*403 nm"):
-        model.predict(SCENE.assign_coords(wavelength=SCENE.wavelength + 3))
+    with pytest.raises(ld.LdtsaError, match="no band at 400 nm"):
+        model.predict(SCENE.assign_coords(wavelength=SCENE.wavelength + 150))
     with pytest.raises(ld.LdtsaError, match="11 bands where 12"):
         model.predict(SCENE.drop_vars("wavelength").isel(band=slice(-1)))
 
@@ -226,16 +226,43 @@ def test_an_undeclared_scale_is_an_error(model, factor, how, tmp_path):
         computed(model.predict(as_float(SCENE, factor).chunk(y=20)), how, tmp_path)
 
 
-@pytest.mark.parametrize("factor", [1e-6, 1e-3, 0])
+@pytest.mark.parametrize("factor", [1e-6, 1e-3])
 def test_a_dark_or_cloudy_scene_is_no_error(model, factor):
     assert (model.predict(as_float(SCENE, factor)) > 0).all()
 
 
-def test_an_undeclared_fill_gets_no_class(model):
-    scene = holed(SCENE)
+@pytest.mark.parametrize("which", ["model", "spatial"])
+@pytest.mark.parametrize("fill", [-9999, 0, 32767])
+def test_an_undeclared_fill_gets_no_class(which, fill, request):
+    model = request.getfixturevalue(which)
+    declared = SCENE.copy()
+    declared[:, :20, :25] = -9999
+    scene = declared.copy(data=np.where(declared == -9999, np.int16(fill), declared))
     del scene.attrs["_FillValue"]
-    with pytest.raises(ld.LdtsaError, match="-9999 in every band"):
-        model.predict(scene).compute()
+    assert not model.predict(scene)[:20, :25].any()
+    np.testing.assert_array_equal(model.predict_proba(scene), model.predict_proba(declared))
+
+
+def test_the_size_of_the_reduced_cube_is_set_alone(model):
+    small = ld.SceneClassifier(context=0, n_components=3).fit(SCENE, LABELS)
+    assert (small.n_components_, model.n_components_) == (3, 12)
+    np.testing.assert_allclose(small.reducer_.components_, model.reducer_.components_[:3], rtol=1e-6)
+    np.testing.assert_array_equal(small.predict_proba(SCENE), model.predict_proba(SCENE))
+
+
+@pytest.mark.parametrize("bands", [40, 600])
+def test_importance_finds_the_bands_that_matter(bands):
+    rng = np.random.default_rng(0)
+    cube = rng.normal(size=(bands, *TRUTH.shape))
+    cube[10] += 3 * (TRUTH.values % 2)
+    cube[25] += 3 * (TRUTH.values > 2)
+    cube = 5 + cube * rng.uniform(0.001, 1, (bands, 1, 1))
+    model = ld.SceneClassifier(context=0).fit(
+        xr.DataArray(cube, dims=SCENE.dims), scattered(TRUTH, 150).values
+    )
+    assert model.band_importance_.sum() == pytest.approx(1)
+    assert set(model.band_importance_.nlargest(2).index) == {11, 26}
+    assert model.component_importance_[:3].sum() > 0.8
 
 
 def test_bad_arguments_are_explained():

@@ -1,12 +1,23 @@
-"""Compile kernels once, into a cache that many workers can fill at the same time."""
+"""Compile kernels once, into a cache that many workers can fill at the same time.
+
+This is the only file that touches the private parts of numba's cache.
+"""
 
 import hashlib
 from collections.abc import Callable
-from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import IndexDataCacheFile
+
+#: Files whose code is compiled into kernels elsewhere. numba notices only edits to a kernel's own file.
+_INCLUDED = ("simd.py", "matrices.py", "scoring.py")
+
+
+@cache
+def _included_source() -> bytes:
+    return b"".join(Path(__file__).with_name(name).read_bytes() for name in _INCLUDED)
 
 
 class _Entries:
@@ -17,11 +28,16 @@ class _Entries:
     """
 
     def __init__(self, shared: Any) -> None:
-        self.folder, self.name, self.stamp = shared._cache_path, shared._index_name, shared._source_stamp
+        self.file_type = type(shared)
+        self.folder = shared._cache_path
+        self.name = shared._index_name.removesuffix(".nbi")
+        self.stamp = shared._source_stamp
+        self._file(None)  # fails here, and not at a kernel's first call, if numba's class has changed
 
-    def _file(self, key: Any) -> IndexDataCacheFile:
-        digest = hashlib.sha256(repr((key, self.stamp, numba.__version__)).encode()).hexdigest()[:16]
-        return IndexDataCacheFile(self.folder, f"{self.name.removesuffix('.nbi')}.{digest}", self.stamp)
+    def _file(self, key: Any) -> Any:
+        identity = repr((key, self.stamp, numba.__version__)).encode()
+        digest = hashlib.sha256(identity + _included_source()).hexdigest()[:16]
+        return self.file_type(self.folder, f"{self.name}.{digest}", self.stamp)
 
     def load(self, key: Any) -> Any:
         return self._file(key).load(key)
@@ -32,8 +48,12 @@ class _Entries:
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """`numba.njit` that releases the GIL and caches beside the source, or else in the user's cache."""
-    kernel = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    with suppress(RuntimeError):  # nowhere is writable, so each process compiles for itself
+    jit = numba.njit(nogil=True, error_model="numpy", **options)
+    kernel = jit(function)
+    try:
         kernel.enable_caching()
         kernel._cache._cache_file = _Entries(kernel._cache._cache_file)
+    except (RuntimeError, AttributeError, TypeError):
+        # Nowhere is writable, or numba's cache is laid out anew. Each process then compiles for itself.
+        return jit(function)
     return kernel

@@ -6,6 +6,7 @@ holds `WIDTH` floats, which LLVM lays over whatever registers the processor has.
 of an array and check no bounds.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -22,12 +23,16 @@ from .compiling import compiled
 WIDTH = 64 if binding.get_host_cpu_features().get("avx512f") else 16
 #: Side of the square that `transpose` moves.
 SQUARE = 16
+#: Entries in a table of `lookup`.
+TABLE = 16
 
 # Callers leave out an intrinsic's first argument, which a type checker cannot know.
 intrinsic: Any = extending.intrinsic
 
-_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_FLOAT = ir.FloatType()
+_INT = ir.IntType(32)
 _VECTOR = ir.VectorType(_FLOAT, WIDTH)
+_INTS = ir.VectorType(_INT, WIDTH)
 
 
 class _VectorType(types.Type):
@@ -54,6 +59,10 @@ def zeros(size: int) -> np.ndarray:
 
 def _lanes(values: Any) -> Any:
     return ir.Constant(ir.VectorType(_INT, len(values)), list(values))
+
+
+def _constant(value: float) -> Any:
+    return ir.Constant(_VECTOR, [value] * WIDTH)
 
 
 def _spread(context: Any, builder: Any, value: Any, numba_type: Any) -> Any:
@@ -176,6 +185,46 @@ def absolute(_: Any, a: Any) -> Any:
     return _lanewise(lambda builder, value: _llvm(builder, "fabs", value), a)
 
 
+@intrinsic
+def square_root(_: Any, a: Any) -> Any:
+    return _lanewise(lambda builder, value: _llvm(builder, "sqrt", value), a)
+
+
+@intrinsic
+def lookup(_: Any, table: Any, offset: Any, index: Any) -> Any:
+    """For each lane's whole number under `TABLE`, that entry of the float32 table at `offset`."""
+
+    def shuffled(builder: Any, entries: Any, places: Any) -> Any:
+        # LLVM turns this pattern into one permutation, if it is as wide as a register.
+        result = ir.Constant(entries.type, ir.Undefined)
+        for lane in map(_INT, range(entries.type.count)):
+            entry = builder.extract_element(entries, builder.extract_element(places, lane))
+            result = builder.insert_element(result, entry, lane)
+        return result
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        size = TABLE if WIDTH == 64 else TABLE // 2  # the floats in a register
+        entries = _read(context, builder, table, args[0], args[1], TABLE)
+        places = builder.fptosi(args[2], _INTS)
+        within = builder.and_(places, _lanes([size - 1] * WIDTH))
+        result = None
+        for first in range(0, TABLE, size):
+            some = builder.shuffle_vector(entries, entries, _lanes(range(first, first + size)))
+            parts = []
+            for lane in range(0, WIDTH, size):
+                wanted = builder.shuffle_vector(within, within, _lanes(range(lane, lane + size)))
+                parts.append(shuffled(builder, some, wanted))
+            while len(parts) > 1:
+                both = _lanes(range(2 * parts[0].type.count))
+                pairs = zip(parts[::2], parts[1::2], strict=True)
+                parts = [builder.shuffle_vector(left, right, both) for left, right in pairs]
+            here = builder.icmp_signed(">=", places, _lanes([first] * WIDTH))
+            result = parts[0] if result is None else builder.select(here, parts[0], result)
+        return result
+
+    return Vector(table, types.intp, Vector), codegen
+
+
 def _chooser(comparison: str) -> Any:
     @intrinsic
     def choose(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
@@ -188,7 +237,8 @@ def _chooser(comparison: str) -> Any:
 
 
 #: `if_equal(a, b, then, otherwise)` and `if_greater(...)` choose by lane. A NaN compares false.
-if_equal, if_greater = _chooser("=="), _chooser(">")
+if_equal = _chooser("==")
+if_greater = _chooser(">")
 
 
 @intrinsic
@@ -210,19 +260,34 @@ def exp2(_: Any, a: Any) -> Any:
     """
 
     def emit(builder: Any, x: Any) -> Any:
-        def constant(value: float) -> Any:
-            return ir.Constant(_VECTOR, [value] * WIDTH)
-
-        x = builder.select(builder.fcmp_ordered(">", x, constant(-60.0)), x, constant(-60.0))
+        x = builder.select(builder.fcmp_ordered(">", x, _constant(-60.0)), x, _constant(-60.0))
         # Adding 1.5 * 2**23 rounds to a whole number, which then stands in the low bits.
-        rounded = builder.fadd(x, constant(1.5 * 2**23))
-        fraction = builder.fsub(x, builder.fsub(rounded, constant(1.5 * 2**23)))
-        value = constant(0.00958285)
+        rounded = builder.fadd(x, _constant(1.5 * 2**23))
+        fraction = builder.fsub(x, builder.fsub(rounded, _constant(1.5 * 2**23)))
+        value = _constant(0.00958285)
         for coefficient in (0.05590643, 0.24024099, 0.69312419, 1.0):
-            value = _llvm(builder, "fmuladd", value, fraction, constant(coefficient))
-        ints = ir.VectorType(_INT, WIDTH)
-        exponent = builder.shl(builder.bitcast(rounded, ints), _lanes([23] * WIDTH))
-        return builder.bitcast(builder.add(builder.bitcast(value, ints), exponent), _VECTOR)
+            value = _llvm(builder, "fmuladd", value, fraction, _constant(coefficient))
+        exponent = builder.shl(builder.bitcast(rounded, _INTS), _lanes([23] * WIDTH))
+        return builder.bitcast(builder.add(builder.bitcast(value, _INTS), exponent), _VECTOR)
+
+    return _lanewise(emit, a)
+
+
+@intrinsic
+def log2(_: Any, a: Any) -> Any:
+    """The base-2 logarithm of a positive number, within 2 millionths. That of 0 is -127."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        # The bits of the root of a half, so that the mantissa lies on both sides of 1.
+        bits = builder.bitcast(x, _INTS)
+        exponent = builder.ashr(builder.sub(bits, _lanes([0x3F3504F3] * WIDTH)), _lanes([23] * WIDTH))
+        mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, _lanes([23] * WIDTH))), _VECTOR)
+        ratio = builder.fdiv(builder.fsub(mantissa, _constant(1.0)), builder.fadd(mantissa, _constant(1.0)))
+        square = builder.fmul(ratio, ratio)
+        series = _constant(2 / 5 / math.log(2))
+        for coefficient in (2 / 3, 2):
+            series = _llvm(builder, "fmuladd", series, square, _constant(coefficient / math.log(2)))
+        return _llvm(builder, "fmuladd", series, ratio, builder.sitofp(exponent, _VECTOR))
 
     return _lanewise(emit, a)
 

@@ -20,7 +20,9 @@ _LINE = 16
 #: Pixels whose weights are held at once, few enough for the first-level cache.
 _RUN = 512
 #: Nodata takes a guide value so far from any real one that its taps are cut off.
-_LARGEST, _NOWHERE, _CUTOFF = 1e5, 1e7, 1e4
+_LARGEST = 1e5
+_NOWHERE = 1e7
+_CUTOFF = 1e4
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,8 @@ class Smoother:
     """A filter laid over one block, given its (channel, y, x) guide and where it holds data."""
 
     def __init__(self, filter: Filter, guide: np.ndarray, valid: np.ndarray) -> None:
-        self.filter, self.valid = filter, valid
+        self.filter = filter
+        self.valid = valid
         self.holes = None if valid.all() else ~valid
         # Planes are flat, so a tap is one offset. A margin of nodata keeps rows from touching.
         self.margin = max(filter.steps)
@@ -72,7 +75,8 @@ class Smoother:
 
     def smooth(self, values: np.ndarray) -> np.ndarray:
         """Filter (layer, y, x) values, to float32 with NaN for nodata."""
-        planes, passes = (self._planes(values, 0), self._blank(len(values), 0)), len(self.offsets)
+        planes = self._planes(values, 0), self._blank(len(values), 0)
+        passes = len(self.offsets)
         self._run(planes, passes)
         result = self._inside(planes[passes % 2])
         if self.holes is not None:
@@ -83,16 +87,16 @@ class Smoother:
         """Rows and columns, each (pixel, count), of a fair sample of the pixels that smoothing draws on.
 
         Each comes from a walk back through the passes, taking taps by their weights. All pixels use the
-        same dice, so the sample does not depend on the block.
+        same random numbers, so the sample does not depend on the block.
         """
-        dice = np.random.default_rng(0)
+        random = np.random.default_rng(0)
         at = np.repeat((rows * self.stride + cols)[:, None], count, axis=1)
         weights = buffers.empty((_TAPS, self.count), np.float32)
         for n, offsets in reversed(list(enumerate(self.offsets))):
             guide = self.guides[min(n, 1)]
             _weigh(guide, self.start, self.count, offsets, self.scales[n], self.filter.power, weights)
-            throws = (dice.permutation(count) + 0.5) / count
-            at += offsets[(weights[:, at].cumsum(axis=0) < throws).sum(axis=0)]
+            draws = (random.permutation(count) + 0.5) / count
+            at += offsets[(weights[:, at].cumsum(axis=0) < draws).sum(axis=0)]
         return np.divmod(at, self.stride)
 
     def _blank(self, depth: int, fill: float) -> np.ndarray:
@@ -164,7 +168,9 @@ def _passes(
         for n in range(len(offsets)):
             at = front - n * lag
             if 0 <= at < count:
-                guide, source, target = guides[min(n, 1)], planes[n % 2], planes[1 - n % 2]
+                guide = guides[min(n, 1)]
+                source = planes[n % 2]
+                target = planes[1 - n % 2]
                 _sweep(
                     guide,
                     source,
@@ -197,14 +203,19 @@ def _sweep(
         _weigh(guide, first, run, offsets, scale, power, weights)
         # Four layers share each load of a weight. Spare places repeat the last layer.
         for layer in range(0, depth, 4):
-            i, j = layer * size + first, min(layer + 1, depth - 1) * size + first
-            k, m = min(layer + 2, depth - 1) * size + first, min(layer + 3, depth - 1) * size + first
+            i = layer * size + first
+            j = min(layer + 1, depth - 1) * size + first
+            k = min(layer + 2, depth - 1) * size + first
+            m = min(layer + 3, depth - 1) * size + first
             for at in range(0, run, WIDTH):
                 a = b = c = d = splat(0.0)
                 for tap in range(_TAPS):
-                    weight, there = load(weights, tap * _RUN + at), at + offsets[tap]
-                    a, b = fma(weight, load(source, i + there), a), fma(weight, load(source, j + there), b)
-                    c, d = fma(weight, load(source, k + there), c), fma(weight, load(source, m + there), d)
+                    weight = load(weights, tap * _RUN + at)
+                    there = at + offsets[tap]
+                    a = fma(weight, load(source, i + there), a)
+                    b = fma(weight, load(source, j + there), b)
+                    c = fma(weight, load(source, k + there), c)
+                    d = fma(weight, load(source, m + there), d)
                 store(target, i + at, a)
                 store(target, j + at, b)
                 store(target, k + at, c)

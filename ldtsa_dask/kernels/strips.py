@@ -10,15 +10,26 @@ from typing import NamedTuple
 import numpy as np
 
 from .compiling import compiled
+from .matrices import ROWS, Matrix, multiply
+from .scoring import (
+    Columns,
+    Landmarks,
+    Prototypes,
+    Rule,
+    Trees,
+    add_landmarks,
+    add_trees,
+    decide,
+    measure_novelty,
+)
 from .simd import (
     SQUARE,
     WIDTH,
     absolute,
+    any_greater,
     broadcast,
-    exp2,
     fma,
     if_equal,
-    if_greater,
     load,
     prefetch,
     splat,
@@ -27,13 +38,15 @@ from .simd import (
     zeros,
 )
 
-STRIP = 2048
+#: The most pixels in a strip, and the most floats that its features may take before it is halved.
+_STRIP = 2048
+_STRIP_FLOATS = 1 << 17
+#: Pixels that are classified at a time. Their probabilities stay in the first-level cache.
+_BATCH = 256
 #: Band-last pixels are turned band-first this many at a time.
 _TURN = 128
 #: Bands read side by side. More would outrun the processor's prefetchers and collide in its cache.
 _GROUP = 16
-#: Rows of a matrix that `_multiply` keeps in registers.
-ROWS = 4
 
 
 class Layout(NamedTuple):
@@ -47,53 +60,47 @@ class Layout(NamedTuple):
     pixel_step: int
 
 
-class Weights(NamedTuple):
-    """A model in the kernel's terms. Matrices are (rows / ROWS, columns, ROWS) float32."""
+class Reading(NamedTuple):
+    """How stored values become features. Arrays are float32 in stored units, an entry a band in use."""
 
-    bands: np.ndarray  # positions of the bands in use
-    fill: np.ndarray  # for each, as stored; NaN for none
-    centre: np.ndarray  # for each, as stored
-    zero_fill: bool
-    projection: np.ndarray
+    bands: np.ndarray  # their positions in the tile
+    fill: np.ndarray  # NaN for none
+    centre: np.ndarray
+    units: np.ndarray  # a pixel's energy is the sum of squares of (value - centre) * unit
+    zero_fill: bool  # whether 0 in every band is the declared fill
+    undeclared: np.ndarray  # values that are a fill where every band has the same one
+    projection: Matrix
     bias: np.ndarray  # added to each row of the projection
-    features: int  # how many leading rows of the projection the classifier takes
-    exponents: np.ndarray  # [z, 1, |z|^2] to base-2 exponents of the landmarks' similarities
-    scoring: np.ndarray  # [similarities, z, 1] to base-2 class scores
-    classes: int
+
+
+class Scoring(NamedTuple):
+    """How features become classes."""
+
+    landmarks: tuple[Landmarks, ...]
+    trees: Trees
+    prototypes: Prototypes
+    rule: Rule
+    work_depth: int  # vectors of scratch space that the largest part needs
 
 
 class Results(NamedTuple):
     """Where results go, each as (layer, pixel). One with no layers is not wanted."""
 
-    projected: np.ndarray  # the last rows of the projection
+    projected: np.ndarray  # rows of the projection, from `first_row` on
     first_row: int
-    best: np.ndarray  # position of the likeliest class, or `classes` for nodata
+    best: np.ndarray  # as `decide` gives it
     confidence: np.ndarray
     probabilities: np.ndarray
+    novelty: np.ndarray
 
 
-@compiled
-def _multiply(
-    matrix: np.ndarray, first: int, count: int, x: np.ndarray, at: int, out: np.ndarray, to: int
-) -> None:
-    """Columns `first` to `first + count` of a matrix times vectors; added to `out` unless `first` is 0."""
-    for block in range(matrix.shape[0]):
-        here = to + block * ROWS * WIDTH
-        a = b = c = d = splat(0.0)
-        if first:
-            a, b = load(out, here), load(out, here + WIDTH)
-            c, d = load(out, here + 2 * WIDTH), load(out, here + 3 * WIDTH)
-        weight = (block * matrix.shape[1] + first) * ROWS
-        for k in range(count):
-            v = load(x, at + k * WIDTH)
-            a = fma(v, broadcast(matrix, weight + k * ROWS), a)
-            b = fma(v, broadcast(matrix, weight + k * ROWS + 1), b)
-            c = fma(v, broadcast(matrix, weight + k * ROWS + 2), c)
-            d = fma(v, broadcast(matrix, weight + k * ROWS + 3), d)
-        store(out, here, a)
-        store(out, here + WIDTH, b)
-        store(out, here + 2 * WIDTH, c)
-        store(out, here + 3 * WIDTH, d)
+class _Strip(NamedTuple):
+    """What is known of a strip's pixels."""
+
+    features: np.ndarray
+    energy: np.ndarray  # NaN on nodata
+    first_band: np.ndarray
+    variation: np.ndarray  # the sum of every band's distance from the first
 
 
 @compiled
@@ -102,22 +109,31 @@ def _project(
     start: int,
     step: int,
     count: int,
-    w: Weights,
-    z: np.ndarray,
-    seen: np.ndarray,
+    reading: Reading,
+    strip: _Strip,
     to: int,
     work: np.ndarray,
 ) -> None:
-    """Project `count` band-first pixels into `z` from pixel `to` on. A fill value turns a pixel into NaN."""
-    bands, fill, centre, matrix = w.bands, w.fill, w.centre, w.projection
-    rows = matrix.shape[0] * ROWS
+    """Project `count` band-first pixels into the strip, from its pixel `to` on."""
+    bands = reading.bands
+    fill = reading.fill
+    centre = reading.centre
+    units = reading.units
+    matrix, spans = reading.projection
+    features, energies, first_band, variations = strip
+    rows = len(matrix) * ROWS
     line = 64 // data.itemsize
     for first in range(0, len(bands), _GROUP):
         group = min(_GROUP, len(bands) - first)
         for x in range(0, count, WIDTH):
-            size = load(seen, to + x) if first else splat(0.0)
+            energy = variation = reference = splat(0.0)
+            if first:
+                energy = load(energies, to + x)
+                variation = load(variations, to + x)
+                reference = load(first_band, to + x)
             for k in range(group):
-                at = start + bands[first + k] * step + x
+                band = first + k
+                at = start + bands[band] * step + x
                 if x + WIDTH <= count:
                     v = load(data, at)
                     for ahead in range(0, WIDTH, line):
@@ -126,11 +142,17 @@ def _project(
                     for lane in range(count - x):
                         work[k * WIDTH + lane] = data[at + lane]
                     v = load(work, k * WIDTH)
-                size += absolute(v)
-                centred = v - broadcast(centre, first + k)
-                store(work, k * WIDTH, if_equal(v, broadcast(fill, first + k), np.nan, centred))
-            store(seen, to + x, size)
-            _multiply(matrix, first, group, work, 0, z, (to + x) * rows)
+                if band == 0:
+                    reference = v
+                    store(first_band, to + x, v)
+                variation += absolute(v - reference)
+                centred = if_equal(v, broadcast(fill, band), np.nan, v - broadcast(centre, band))
+                store(work, k * WIDTH, centred)
+                scaled = centred * broadcast(units, band)
+                energy = fma(scaled, scaled, energy)
+            store(energies, to + x, energy)
+            store(variations, to + x, variation)
+            multiply(matrix, spans, first, group, work, 0, features, (to + x) * rows)
 
 
 @compiled
@@ -149,108 +171,142 @@ def _turn(data: np.ndarray, start: int, step: int, bands: int, count: int, out: 
 
 
 @compiled
-def _classify(z: np.ndarray, at: int, w: Weights, work: np.ndarray, scores: np.ndarray) -> None:
-    """Leave in `scores` a column's probabilities, then its best class, then that one's probability."""
-    landmarks, classes = w.exponents.shape[0] * ROWS, w.classes
-    square = splat(0.0)
-    for k in range(w.features):
-        v = load(z, at + k * WIDTH)
-        store(work, (landmarks + k) * WIDTH, v)
-        square = fma(v, v, square)
-    store(work, (landmarks + w.features) * WIDTH, splat(1.0))
-    store(work, (landmarks + w.features + 1) * WIDTH, square)
-    _multiply(w.exponents, 0, w.features + 2, work, landmarks * WIDTH, work, 0)
-    for k in range(landmarks):
-        store(work, k * WIDTH, exp2(load(work, k * WIDTH)))
-    _multiply(w.scoring, 0, landmarks + w.features + 1, work, 0, scores, 0)
-
-    top, best, total = load(scores, 0), splat(0.0), splat(0.0)
-    for k in range(1, classes):
-        v = load(scores, k * WIDTH)
-        best = if_greater(v, top, k, best)
-        top = if_greater(v, top, v, top)
-    for k in range(classes):
-        v = exp2(load(scores, k * WIDTH) - top)
-        store(scores, k * WIDTH, v)
-        total += v
-    nodata = load(z, at) * 0.0
-    share = 1.0 / total + nodata
-    for k in range(classes):
-        store(scores, k * WIDTH, load(scores, k * WIDTH) * share)
-    store(scores, classes * WIDTH, if_equal(nodata, 0.0, best, classes))
-    store(scores, (classes + 1) * WIDTH, share)
+def _mask(strip: _Strip, count: int, reading: Reading) -> int:
+    """Add the bias, make every feature of nodata NaN, and count the pixels of undeclared fill."""
+    features, energies, first_band, variations = strip
+    undeclared = reading.undeclared
+    bias = reading.bias
+    rows = len(reading.projection.values) * ROWS
+    fills = 0
+    for x in range(0, count, WIDTH):
+        variation = load(variations, x)
+        if any_greater(1e-30, variation):
+            uniform = if_equal(variation, 0.0, load(first_band, x), np.nan)
+            found = splat(0.0)
+            for k in range(len(undeclared)):
+                found = if_equal(uniform, broadcast(undeclared, k), 1.0, found)
+            energy = if_equal(found, 1.0, np.nan, load(energies, x))
+            if reading.zero_fill:
+                energy = if_equal(uniform, 0.0, np.nan, energy)
+            store(energies, x, energy)
+            store(variations, x, found)
+            for lane in range(min(WIDTH, count - x)):
+                fills += np.intp(variations[x + lane])
+        # NaN and infinity have both reached the energy, and neither times zero is zero.
+        nodata = load(energies, x) * 0.0
+        at = x * rows
+        for k in range(rows):
+            store(features, at + k * WIDTH, load(features, at + k * WIDTH) + broadcast(bias, k) + nodata)
+    return fills
 
 
 @compiled
-def _emit(vectors: np.ndarray, at: int, out: np.ndarray, to: int, count: int) -> None:
+def _emit(columns: Columns, first: int, out: np.ndarray, to: int, count: int) -> None:
+    """Copy `count` pixels of the columns' vectors, from the `first` on, to the layers of `out`."""
+    values = columns.values
     for layer in range(out.shape[0]):
-        if count >= WIDTH:
-            store(out, layer * out.shape[1] + to, load(vectors, at + layer * WIDTH))
-        else:
-            for lane in range(count):
-                out[layer, to + lane] = vectors[at + layer * WIDTH + lane]
+        for x in range(0, count, WIDTH):
+            at = columns.start + x * columns.depth + (first + layer) * WIDTH
+            if x + WIDTH <= count:
+                store(out, layer * out.shape[1] + to + x, load(values, at))
+            else:
+                for lane in range(count - x):
+                    out[layer, to + x + lane] = values[at + lane]
 
 
 @compiled
-def _finish(
-    z: np.ndarray,
-    seen: np.ndarray,
+def _conclude(scores: Columns, novelty: np.ndarray, rule: Rule, out: Results, to: int, count: int) -> None:
+    if rule.classes:
+        decide(scores, novelty, rule)
+        _emit(scores, 0, out.probabilities, to, count)
+        _emit(scores, rule.classes, out.best, to, count)
+        _emit(scores, rule.classes + 1, out.confidence, to, count)
+    _emit(Columns(novelty, np.intp(0), np.intp(1), scores.number), 0, out.novelty, to, count)
+
+
+@compiled
+def _score(
+    strip: _Strip,
+    rows: int,
     count: int,
-    w: Weights,
+    scoring: Scoring,
     out: Results,
     to: int,
     work: np.ndarray,
-    scores: np.ndarray,
+    probabilities: np.ndarray,
+    novelty: np.ndarray,
 ) -> None:
-    rows = w.projection.shape[0] * ROWS
-    for x in range(0, count, WIDTH):
-        at = x * rows
-        # NaN and infinity have both reached the first row, and neither times zero is zero.
-        nodata = load(z, at) * 0.0
-        if w.zero_fill:
-            nodata = if_equal(load(seen, x), 0.0, np.nan, nodata)
-        for k in range(rows):
-            store(z, at + k * WIDTH, load(z, at + k * WIDTH) + broadcast(w.bias, k) + nodata)
-        _emit(z, at + out.first_row * WIDTH, out.projected, to + x, count - x)
-        if w.classes:
-            _classify(z, at, w, work, scores)
-            _emit(scores, 0, out.probabilities, to + x, count - x)
-            _emit(scores, w.classes * WIDTH, out.best, to + x, count - x)
-            _emit(scores, (w.classes + 1) * WIDTH, out.confidence, to + x, count - x)
+    """Write the results of a strip of `count` pixels to `out`, from pixel `to` on."""
+    classes = scoring.rule.classes
+    for x in range(0, count, _BATCH):
+        some = min(_BATCH, count - x)
+        number = -(-some // WIDTH)
+        features = Columns(strip.features, x * rows, rows, number)
+        _emit(features, out.first_row, out.projected, to + x, some)
+
+        novelty[:] = 0
+        if scoring.prototypes.depth:
+            measure_novelty(features, scoring.prototypes, strip.energy, x, work, novelty)
+        for at in range(0, some, WIDTH):
+            store(novelty, at, load(novelty, at) + load(strip.energy, x + at) * 0.0)
+
+        scores = Columns(probabilities, np.intp(0), classes + 2, number)
+        if classes:
+            probabilities[:] = 0
+            for member in scoring.landmarks:
+                if member.weight:
+                    add_landmarks(features, member, classes, work, scores)
+            add_trees(features, scoring.trees, scores)
+        _conclude(scores, novelty, scoring.rule, out, to + x, some)
 
 
 @compiled
-def sweep(data: np.ndarray, layout: Layout, w: Weights, out: Results) -> None:
-    """Fill `out` from a tile."""
-    z, seen = zeros(w.projection.shape[0] * ROWS * STRIP), zeros(STRIP)
-    work = zeros((_GROUP + w.exponents.shape[0] * ROWS + w.features + 2) * WIDTH)
-    scores = zeros((w.classes + ROWS + 2) * WIDTH)
+def sweep(data: np.ndarray, layout: Layout, reading: Reading, scoring: Scoring, out: Results) -> int:
+    """Fill `out` from a tile, and give its number of pixels of undeclared fill."""
+    rows = len(reading.projection.values) * ROWS
+    length = _STRIP
+    while length > _BATCH and length * rows > _STRIP_FLOATS:
+        length //= 2
+    strip = _Strip(zeros(rows * length), zeros(length), zeros(length), zeros(length))
+    work = zeros(max(_GROUP, scoring.work_depth) * WIDTH)
+    probabilities = zeros((scoring.rule.classes + 2) * _BATCH)
+    novelty = zeros(_BATCH)
     turned = zeros(layout.bands * _TURN)
+    fills = 0
     for row in range(layout.height):
-        for left in range(0, layout.width, STRIP):
-            count = min(STRIP, layout.width - left)
+        for left in range(0, layout.width, length):
+            count = min(length, layout.width - left)
             start = row * layout.row_step + left * layout.pixel_step
             if layout.pixel_step == 1:
-                _project(data, start, layout.band_step, count, w, z, seen, np.intp(0), work)
+                _project(data, start, layout.band_step, count, reading, strip, np.intp(0), work)
             else:
                 for x in range(0, count, _TURN):
                     some = min(_TURN, count - x)
                     _turn(data, start + x * layout.pixel_step, layout.pixel_step, layout.bands, some, turned)
-                    _project(turned, np.intp(0), np.intp(_TURN), some, w, z, seen, x, work)
-            _finish(z, seen, count, w, out, row * layout.width + left, work, scores)
+                    _project(turned, np.intp(0), np.intp(_TURN), some, reading, strip, x, work)
+            fills += _mask(strip, count, reading)
+            _score(strip, rows, count, scoring, out, row * layout.width + left, work, probabilities, novelty)
+    return fills
 
 
 @compiled
-def likeliest(probabilities: np.ndarray, best: np.ndarray, confidence: np.ndarray) -> None:
-    """Fill (y, x) `best` and `confidence`, as in `Results`, from (class, y, x) probabilities."""
-    classes, height, width = probabilities.shape
-    for y in range(height):
-        index, top = best[y], confidence[y]
-        for x in range(width):
-            top[x] = probabilities[0, y, x]
-            index[x] = classes if np.isnan(top[x]) else 0
-        for k in range(1, classes):
-            for x in range(width):
-                value = probabilities[k, y, x]
-                index[x] = k if value > top[x] else index[x]
-                top[x] = value if value > top[x] else top[x]
+def conclude(probabilities: np.ndarray, novelty: np.ndarray, rule: Rule, out: Results) -> None:
+    """Fill `out` from (class, pixel) probabilities and (pixel,) novelty that were made elsewhere."""
+    classes, pixels = probabilities.shape
+    depth = classes + 2
+    values = zeros(depth * _BATCH)
+    distances = zeros(_BATCH)
+    for first in range(0, pixels, _BATCH):
+        count = min(_BATCH, pixels - first)
+        for x in range(count):
+            distances[x] = novelty[first + x]
+        for k in range(classes):
+            for x in range(0, count, WIDTH):
+                to = x * depth + k * WIDTH
+                if x + WIDTH <= count:
+                    store(values, to, load(probabilities, k * pixels + first + x))
+                else:
+                    for lane in range(count - x):
+                        values[to + lane] = probabilities[k, first + x + lane]
+        scores = Columns(values, np.intp(0), depth, -(-count // WIDTH))
+        _conclude(scores, distances, rule, out, first, count)

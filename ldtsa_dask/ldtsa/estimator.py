@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -13,7 +14,6 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
@@ -21,11 +21,29 @@ from ..errors import LdtsaError
 from ..kernels.threads import single_threaded
 from .alignment import alignment_matrix
 from .neighbours import Index
-from .solve import Scaling, solve
+from .solve import Blocks, Scaling, solve
 from .tasks import map_rows, training_blocks
 
 _FLOATS = [np.float64, np.float32]
 _STRIP = 1024
+#: For each parameter, a test of its value and what that expects.
+_COUNT = (lambda value: isinstance(value, Integral) and int(value) >= 1, "a whole number from 1")
+_WEIGHT = (lambda value: isinstance(value, Real) and 0 <= float(value) < math.inf, "a finite number from 0")
+_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "n_components": _COUNT,
+    "n_same": _COUNT,
+    "n_other": _COUNT,
+    "tangent_dim": (lambda value: isinstance(value, Integral) and int(value) >= 0, "a whole number from 0"),
+    "compactness": _WEIGHT,
+    "margin": _WEIGHT,
+    "solver": (
+        lambda value: isinstance(value, str) and value in ("ratio", "orthogonal"),
+        "ratio or orthogonal",
+    ),
+    "shrinkage": _WEIGHT,
+    "standardize": (lambda value: isinstance(value, bool | np.bool_), "True or False"),
+    "ring_weight": _WEIGHT,
+}
 
 
 class LDTSA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -76,19 +94,6 @@ class LDTSA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     (178, 2)
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "n_components": [Interval(Integral, 1, None, closed="left")],
-        "n_same": [Interval(Integral, 1, None, closed="left")],
-        "n_other": [Interval(Integral, 1, None, closed="left")],
-        "tangent_dim": [Interval(Integral, 0, None, closed="left")],
-        "compactness": [Interval(Real, 0, None, closed="left")],
-        "margin": [Interval(Real, 0, None, closed="left")],
-        "solver": [StrOptions({"ratio", "orthogonal"})],
-        "shrinkage": [Interval(Real, 0, None, closed="left")],
-        "standardize": ["boolean"],
-        "ring_weight": [Interval(Real, 0, None, closed="left")],
-    }
-
     def __init__(
         self,
         n_components: int = 20,
@@ -127,29 +132,40 @@ class LDTSA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """
         table, classes, codes = self._training_set(X, y)
         noise = None if ring is None else _checked_ring(ring, table.shape[1])
-        scaling, blocks = training_blocks(
-            table, codes, self.standardize, self.n_same, self.n_other, self.tangent_dim
-        )
-        with single_threaded():
-            self.components_, self.eigenvalues_ = solve(
-                blocks,
-                scaling,
-                n_components=self.n_components,
-                compactness=self.compactness,
-                shrinkage=self.shrinkage,
-                solver=self.solver,
-                margin=self.margin,
-                ring=noise,
-                ring_weight=self.ring_weight,
-            )
-        self.mean_, self.classes_ = scaling.mean, classes
+        scaling, blocks = self.blocks(table, codes)
+        self.components_, self.eigenvalues_ = self.solved(scaling, blocks, noise)
+        self.mean_ = scaling.mean
+        self.classes_ = classes
         return self
+
+    def blocks(self, table: np.ndarray | da.Array, codes: np.ndarray) -> tuple[Scaling, Blocks]:
+        """The first, costly step of `fit`: the summed alignment blocks of a checked table."""
+        return training_blocks(table, codes, self.standardize, self.n_same, self.n_other, self.tangent_dim)
+
+    def solved(
+        self, scaling: Scaling, blocks: Blocks, ring: np.ndarray | None, **changes: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The second step: components and eigenvalues, with `changes` to the solver's parameters."""
+        names = ("n_components", "compactness", "shrinkage", "solver", "margin", "ring_weight")
+        parameters = {name: getattr(self, name) for name in names} | changes
+        with single_threaded():
+            return solve(blocks, scaling, ring=ring, **parameters)
+
+    def check_parameters(self) -> None:
+        """Refuse a parameter of the wrong type or out of range."""
+        for name, (is_valid, expected) in _RULES.items():
+            value = getattr(self, name)
+            if not is_valid(value):
+                raise LdtsaError(
+                    f"The {name!r} parameter of LDTSA must be {expected}. Got {value!r} instead."
+                )
 
     def transform(self, X: ArrayLike) -> Any:
         """Project (samples, bands) to float64 (samples, components); lazily if `X` is a Dask array."""
         check_is_fitted(self, "components_")
         project = partial(_project, self.mean_, self.components_)
-        if (lazy := _lazy_table(X)) is not None:
+        lazy = _lazy_table(X)
+        if lazy is not None:
             validate_data(self, np.zeros((1, lazy.shape[1])), reset=False)
             return map_rows(project, lazy, len(self.components_))
         return project(validate_data(self, _unmasked(X), dtype=_FLOATS, reset=False, ensure_all_finite=False))
@@ -169,8 +185,9 @@ class LDTSA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _training_set(self, X: Any, y: Any) -> tuple[np.ndarray | da.Array, np.ndarray, np.ndarray]:
         """The checked table, the classes, and each sample's position among them."""
-        self._validate_params()
-        if (lazy := _lazy_table(X)) is None:
+        self.check_parameters()
+        lazy = _lazy_table(X)
+        if lazy is None:
             table, labels = validate_data(self, _unmasked(X), y, dtype=_FLOATS, order="C")
         else:
             # Labels are small. The table's values are checked where they are computed.

@@ -22,8 +22,7 @@ from dask.base import get_scheduler
 from dask.task_spec import List, Task, TaskRef
 
 from ..kernels.threads import single_threaded
-from ..parallel.graph import Graph, active_client
-from ..parallel.rasters import call
+from ..parallel.graph import Graph, active_client, call
 from .alignment import blocks_of, part_blocks, parts_of
 from .neighbours import Index
 from .solve import Blocks, Scaling
@@ -49,7 +48,8 @@ def training_blocks(
             scaling = Scaling.of(X, standardize)
             return scaling, blocks_of(X, codes, scaling, *settings)
 
-    graph, token = Graph(inline=True), uuid.uuid4().hex
+    graph = Graph(inline=True)
+    token = uuid.uuid4().hex
 
     def task(label: str, n: int, func: Callable, *args: Any) -> TaskRef:
         return graph.keyed((f"{label}-{token}", n), lambda: Task(None, call, func, *args))

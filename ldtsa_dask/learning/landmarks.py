@@ -1,4 +1,4 @@
-"""Fit the built-in classifier: a kernel machine with a squared hinge loss, on a few chosen landmarks."""
+"""Fit a kernel machine with a squared hinge loss on a few chosen landmarks, or a linear classifier."""
 
 from __future__ import annotations
 
@@ -8,118 +8,158 @@ import numpy as np
 from scipy import linalg
 from scipy.spatial.distance import cdist
 
-from ..model.kernel import Head
-from .neighbourhoods import Table
+from ..kernels.compiling import compiled
+from ..model.ensemble import LandmarkClassifier, similarities
+from .neighbourhoods import Spectra
 
-#: The most landmarks, unless there are more classes: then each class's mean is one.
-LANDMARKS = 128
-#: Landmarks are chosen among this many samples, for how well they explain this many.
-_CANDIDATES, _WITNESSES = 512, 4096
+#: Landmarks are chosen among this many samples for each, for how well they explain at most this many.
+_CANDIDATES_EACH = 4
+_MOST_EXPLAINED = 4096
 #: Beyond this many classes, the kernel is at least narrow enough to tell the nearest of them apart.
-_CROWD = 24
-_BALANCE = 0.5
+_MANY_CLASSES = 24
 _ROUNDS = 20
+#: The weight of the linear kernel beside the radial one.
 _LINEAR = 0.3
-#: Scores of about 0 to 1 times this give probabilities soft enough to be worth smoothing.
+#: Scores of about 0 to 1 times this give probabilities soft enough to be worth averaging.
 _LOGITS = 5.0
 
 
 @dataclass(frozen=True)
-class Shape:
-    """Settings of the built-in classifier.
+class LandmarkParams:
+    """Settings of the kernel machine.
 
     Attributes
     ----------
+    landmarks : the most that are chosen. With more classes than that, each class's mean is one.
     narrowness : the kernel's gamma times the mean squared distance between samples.
     ridge : the penalty on rough class scores.
     blend : how far each sample is replaced by the mean of its neighbours.
-    growth : the penalty on scores that vary among a sample's neighbours, which lends them its label.
     """
 
+    landmarks: int
     narrowness: float
     ridge: float
     blend: float = 0.0
-    growth: float = 0.0
+
+    def fit(self, features: Spectra, codes: np.ndarray, weights: np.ndarray) -> LandmarkClassifier:
+        """A classifier of centred float32 features into `codes`, which count from 0."""
+        values = features.values
+        depth = values.shape[1]
+        spread = 2 * float(values.var(axis=0).sum()) or 1.0
+        gamma = self.narrowness / spread
+        targets = codes[:, None] == np.arange(codes.max() + 1)
+        means = class_means(values, codes, np.ones(len(codes))).astype(values.dtype)
+        if len(means) > _MANY_CLASSES:
+            gap = float(np.median(np.sort(cdist(means, means, "sqeuclidean"))[:, 1]))
+            gamma = max(gamma, 1 / gap) if gap else gamma
+        landmarks = means if len(means) > self.landmarks else _choose(values, targets, gamma, self.landmarks)
+        linear_scale = np.float32(np.sqrt(_LINEAR / spread))
+
+        def design(rows: np.ndarray) -> np.ndarray:
+            ones = np.ones((len(rows), 1), rows.dtype)
+            return np.hstack([similarities(rows, landmarks, gamma), rows * linear_scale, ones])
+
+        rows = design(values).astype(np.float64)
+        if self.blend and features.steps.size:
+            around = design(features.neighbours.reshape(-1, depth)).reshape(len(values), -1, rows.shape[1])
+            rows += self.blend * (around.mean(axis=1) - rows)
+        exact = landmarks.astype(np.float64)
+        roughness = similarities(exact, exact, gamma) + 1e-5 * np.eye(len(exact))
+        penalty = self.ridge * linalg.block_diag(roughness, np.eye(depth), 1e-3)
+        coefficients = _hinge(rows, targets, weights, penalty) * _LOGITS
+        coefficients[len(landmarks) : -1] *= linear_scale
+        return LandmarkClassifier(exact, gamma, coefficients)
 
 
-def fit_head(table: Table, codes: np.ndarray, shape: Shape) -> Head:
-    """A classifier of centred features into `codes`, which count from 0, not yet calibrated."""
-    Z = table.values
-    spread = 2 * float(Z.var(axis=0).sum()) or 1.0
-    gamma, targets = shape.narrowness / spread, codes[:, None] == np.arange(codes.max() + 1)
-    counts = targets.sum(axis=0)
-    means = (targets.T @ Z / counts[:, None]).astype(Z.dtype)
-    if len(means) > _CROWD and (gap := np.median(np.sort(cdist(means, means, "sqeuclidean"))[:, 1])):
-        gamma = max(gamma, 1 / float(gap))
-    landmarks = means if len(means) > LANDMARKS else _choose(Z, targets, gamma)
-    # Label counts say little about area, so a class of a few points must not be drowned by polygons.
-    shares = counts[codes] ** -_BALANCE
-    shares /= shares.mean()
+@dataclass(frozen=True)
+class LinearParams:
+    """Linear discriminant analysis, whose cost grows least with the classes."""
 
-    def design(rows: np.ndarray) -> np.ndarray:
-        linear = rows * np.float32(np.sqrt(_LINEAR / spread))
-        return np.hstack([_kernel(rows, landmarks, gamma), linear, np.ones((len(rows), 1), rows.dtype)])
+    shrinkage: float = 0.01
 
-    exact = landmarks.astype(np.float64)
-    roughness = _kernel(exact, exact, gamma) + 1e-5 * np.eye(len(exact))
-    penalty = shape.ridge * linalg.block_diag(roughness, np.eye(Z.shape[1]), 1e-3)
-    rows = design(Z).astype(np.float64)
-    if (count := table.neighbours.shape[1]) and (shape.blend or shape.growth):
-        around = design(table.neighbours.reshape(-1, Z.shape[1])).reshape(len(Z), count, -1)
-        mean = around.mean(axis=1)
-        rows += shape.blend * (mean - rows)
-        if shape.growth:
-            gaps = (around - mean[:, None]).reshape(-1, rows.shape[1]).astype(np.float64)
-            penalty += shape.growth / count * gaps.T @ gaps
-    weights = _hinge(rows, targets, shares, penalty) * _LOGITS
-    weights[len(landmarks) : -1] *= np.sqrt(_LINEAR / spread)
-    return Head(exact, gamma, weights)
+    def fit(self, features: Spectra, codes: np.ndarray, weights: np.ndarray) -> LandmarkClassifier:
+        values = features.values.astype(np.float64)
+        depth = values.shape[1]
+        means = class_means(values, codes, weights)
+        gaps = values - means[codes]
+        within = (gaps.T * weights) @ gaps / len(gaps)
+        # The second term stands in where the classes have no spread.
+        floor = self.shrinkage * np.trace(within) + 1e-6 * values.var(axis=0).sum()
+        slopes = linalg.solve(within + np.eye(depth) * (floor / depth or 1), means.T, assume_a="pos")
+        intercepts = -0.5 * (means * slopes.T).sum(axis=1)
+        return LandmarkClassifier(np.empty((0, depth)), 0.0, np.vstack([slopes, intercepts]))
 
 
-def _kernel(rows: np.ndarray, landmarks: np.ndarray, gamma: float) -> np.ndarray:
-    exponents = rows @ (2 * gamma * landmarks.T)
-    exponents -= gamma * (rows**2).sum(axis=1, keepdims=True)
-    exponents -= gamma * (landmarks**2).sum(axis=1)
-    # The floor keeps products clear of slow subnormal numbers.
-    return np.exp(exponents.clip(-30, 0, out=exponents), out=exponents)
+def class_means(values: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(classes, depth) weighted means."""
+    sums = [np.bincount(codes, weights * column) for column in values.T]
+    return np.column_stack(sums) / np.bincount(codes, weights)[:, None]
 
 
-def _choose(Z: np.ndarray, targets: np.ndarray, gamma: float) -> np.ndarray:
+def _choose(values: np.ndarray, targets: np.ndarray, gamma: float, count: int) -> np.ndarray:
     """Forward selection: each landmark is the sample whose kernel explains most of what is left."""
-    if len(Z) <= LANDMARKS:
-        return Z
+    if len(values) <= count:
+        return values
     # Taking the classes in turn keeps rare ones among the candidates.
-    shuffled = np.random.default_rng(0).permutation(len(Z))
+    shuffled = np.random.default_rng(0).permutation(len(values))
     turns = (targets[shuffled].cumsum(axis=0) * targets[shuffled]).sum(axis=1)
-    order = shuffled[np.argsort(turns, kind="stable")][:_WITNESSES]
-    candidates = np.unique(Z[order[:_CANDIDATES]], axis=0)
-    if len(candidates) <= LANDMARKS:
+    order = shuffled[np.argsort(turns, kind="stable")][:_MOST_EXPLAINED]
+    candidates = np.unique(values[order[: max(_CANDIDATES_EACH * count, 256)]], axis=0)
+    if len(candidates) <= count:
         return candidates
-    columns, exact = _kernel(Z[order], candidates, gamma), candidates.astype(np.float64)
+    columns = similarities(values[order], candidates, gamma)
     columns -= columns.mean(axis=0)
-    gram = columns.T @ columns + 0.01 * _kernel(exact, exact, gamma)
+    exact = candidates.astype(np.float64)
+    gram = columns.T @ columns + 0.01 * similarities(exact, exact, gamma)
     # Without a ridge, the gap between two near twins looks useful, and its rounding wrecks later steps.
     gram += 1e-4 * gram.diagonal().max() * np.eye(len(gram))
-    gains = (columns.T @ targets[order].astype(np.float32)).astype(np.float64)
-    left, basis = gram.diagonal().copy(), np.zeros((LANDMARKS, len(candidates)))
-    chosen = []
-    for n in range(LANDMARKS):
-        best = (np.einsum("ij,ij->i", gains, gains) / left).argmax()
-        length = np.sqrt(left[best])
-        basis[n] = (gram[best] - basis[:n, best] @ basis[:n]) / length
-        gains -= basis[n, :, None] * (gains[best] / length)
-        left -= basis[n] ** 2
-        left[best] = np.inf
-        chosen.append(best)
+    gains = (targets[order].T.astype(np.float32) @ columns).astype(np.float64)
+    chosen = np.empty(count, np.intp)
+    _select(gram, gains, chosen)
     return candidates[chosen]
 
 
-def _hinge(rows: np.ndarray, targets: np.ndarray, shares: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+@compiled
+def _select(gram: np.ndarray, gains: np.ndarray, chosen: np.ndarray) -> None:
+    """A Cholesky factorisation that pivots on the largest of the (classes, candidates) gains."""
+    size = len(gram)
+    unexplained = np.empty(size)
+    for k in range(size):
+        unexplained[k] = gram[k, k]
+    basis = np.zeros((len(chosen), size))
+    for n in range(len(chosen)):
+        merits = np.zeros(size)
+        for row in gains:
+            for k in range(size):
+                merits[k] += row[k] * row[k] / unexplained[k]
+        best = merits.argmax()
+        length = np.sqrt(unexplained[best])
+        vector = basis[n]
+        for k in range(size):
+            vector[k] = gram[best, k] / length
+        for earlier in basis[:n]:
+            overlap = earlier[best] / length
+            for k in range(size):
+                vector[k] -= overlap * earlier[k]
+        for row in gains:
+            share = row[best] / length
+            for k in range(size):
+                row[k] -= share * vector[k]
+        for k in range(size):
+            unexplained[k] -= vector[k] * vector[k]
+        unexplained[best] = np.inf
+        chosen[n] = best
+
+
+def _hinge(rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, penalty: np.ndarray) -> np.ndarray:
     """Ridge regression, repeated with momentum on targets that let scores beyond 0 or 1 stand."""
-    weighted = rows.T * shares
+    weighted = rows.T * weights
     hat = linalg.inv(weighted @ rows + penalty, check_finite=False) @ weighted
-    weights = previous = hat @ targets
+    lowest = np.where(targets, 1.0, -np.inf)
+    highest = np.where(targets, np.inf, 0.0)
+    current = previous = hat @ targets
     for n in range(_ROUNDS):
-        scores = rows @ (weights + n / (n + 3) * (weights - previous))
-        previous, weights = weights, hat @ np.where(targets, np.maximum(scores, 1), np.minimum(scores, 0))
-    return weights
+        scores = rows @ (current + n / (n + 3) * (current - previous))
+        previous = current
+        current = hat @ np.minimum(np.maximum(scores, lowest), highest)
+    return current

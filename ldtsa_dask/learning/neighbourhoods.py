@@ -1,166 +1,126 @@
-"""What surrounds labelled pixels, as small tables: their rings, and their spectra at each context level.
-
-Nothing here sees a class, so the tables are gathered once and serve every fold of a cross-validation.
-"""
+"""Labelled pixels and what surrounds them, as one table. It is all that a fit or a fold sees of a scene."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
 
-from ..kernels.regions import members
-from ..kernels.smoothing import Filter, Smoother
+from ..model.projection import Projection
 
-GUIDE_CHANNELS = 8
-_RING = np.array([(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across])
-_LAYERS_AT_ONCE = 32
-#: Sides of the squares in which scattered and dense labels are smoothed. The larger bounds memory.
-_SQUARES = (32, 192)
-
-
-@dataclass(frozen=True)
-class Level:
-    """A strength of context.
-
-    Attributes
-    ----------
-    sharp : whether the guide stresses the strong edges of objects, or else the faint borders of fields.
-    neighbours : how many of the pixels that smoothing draws on are kept in a table.
-    """
-
-    filter: Filter
-    sharp: bool
-    neighbours: int = 8
-
-    def halo(self, neighbours: bool) -> int:
-        """How far around a pixel its row of a table draws on."""
-        return self.filter.reach * (2 if neighbours else 1)
-
-
-#: Level 0 is no context. The others suit small objects, large objects, distinct fields and look-alike fields.
-LEVELS = {
-    1: Level(Filter((1, 1), (0.5, 0.25), 4), sharp=True),
-    2: Level(Filter((1, 1, 2, 2), (1, 0.2, 0.1, 0.1), 4), sharp=True),
-    3: Level(Filter((1, 1, 2, 2, 3, 4), (2, 0.5, 0.3, 0.3, 0.2, 0.2), 4), sharp=True),
-    4: Level(Filter((1, 1, 2, 2, 3, 3, 4), (4, 1, 1, 1, 1, 1, 1), 2), sharp=False, neighbours=16),
-}
+#: At a level above 0, the raw ring's weight beside the smoothed neighbours'.
+_RAW_RING = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
-    """Pixels as one context level shows them.
+class Spectra:
+    """Pixels as one level of context shows them.
 
     Attributes
     ----------
     values : (n, depth) spectra or features, smoothed unless the level is 0.
-    neighbours : (n, m, depth) the same of pixels that mostly share each one's class. m may be 0.
+    steps : (n, m, depth) float32 differences to neighbours that mostly share each one's class. m may be 0.
     """
 
     values: np.ndarray
-    neighbours: np.ndarray
+    steps: np.ndarray
 
-    def take(self, index: np.ndarray) -> Table:
-        return Table(self.values[index], self.neighbours[index])
-
-    def mapped(self, func: Callable[[np.ndarray], np.ndarray]) -> Table:
-        """The table through a function of (rows, depth) arrays."""
-        values = np.asarray(func(self.values), np.float32)
-        flat = self.neighbours.reshape(-1, self.values.shape[1])
-        around = np.asarray(func(flat) if len(flat) else (), np.float32)
-        return Table(values, around.reshape(*self.neighbours.shape[:2], values.shape[1]))
+    @classmethod
+    def alone(cls, values: np.ndarray) -> Spectra:
+        """Pixels without neighbours."""
+        return cls(values, np.empty((len(values), 0, values.shape[1]), np.float32))
 
     @property
-    def steps(self) -> np.ndarray:
-        """(n * m, depth) differences from each pixel to its neighbours."""
-        return (self.neighbours - self.values[:, None]).reshape(-1, self.values.shape[1])
+    def neighbours(self) -> np.ndarray:
+        return self.values[:, None].astype(np.float32) + self.steps
+
+    def take(self, index: np.ndarray) -> Spectra:
+        return Spectra(self.values[index], self.steps[index])
 
     @cached_property
     def scatter(self) -> np.ndarray:
         """(depth, depth) sum of the outer products of `steps`."""
-        steps = self.steps.astype(np.float64)
-        return steps.T @ steps
+        steps = self.steps.reshape(-1, self.values.shape[1])
+        return (steps.T @ steps).astype(np.float64)
 
 
-def rings(values: np.ndarray) -> Table:
-    """The table of level 0, from `ring_values`. A pixel stands in for its neighbours on nodata."""
-    missing = np.isnan(values[:, 1:]).any(axis=2, keepdims=True)
-    return Table(values[:, 0], np.where(missing, values[:, :1], values[:, 1:]))
+@dataclass(frozen=True, eq=False)
+class Neighbourhoods:
+    """Labelled pixels, from any number of scenes and libraries.
 
-
-def ring_values(block: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(depth, n, 9) values of some pixels of a block, each before its ring, and which lie off the block."""
-    down, across = (np.append(0, _RING[:, axis]) + at[:, None] for axis, at in enumerate((rows, cols)))
-    inside = down.clip(0, block.shape[1] - 1), across.clip(0, block.shape[2] - 1)
-    return block[(slice(None), *inside)], (inside[0] != down) | (inside[1] != across)
-
-
-def guide_of(ring: Table, sharp: bool) -> np.ndarray:
-    """(channels, bands) directions in which the scene varies most against its pixel-to-pixel noise.
-
-    This is a minimum noise fraction transform, scaled so that adjacent pixels typically lie 1 apart.
+    Attributes
+    ----------
+    levels : their spectra at level 0 and at some levels of context.
+    columns : takes physical spectra to the table's columns, which are centred bands or means of like bands.
+    codes : each one's class, counted from 0.
+    groups, sizes : its polygon, region or cluster of points, and how many labelled pixels that has.
+    rings_from : where rings come from if this table, being large, has no neighbours.
+    read_reduced : gives the table at a level with a function of physical spectra applied before smoothing.
     """
-    spectra = np.vstack([ring.values, *ring.neighbours.swapaxes(0, 1)]).astype(np.float64)
-    spread = spectra.std(axis=0)
-    units = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-    spectra = (spectra - spectra.mean(axis=0)) * units
-    signal, size = spectra.T @ spectra / len(spectra), len(units)
-    steps = ring.steps * units
-    steps = steps[steps.any(axis=1)]
-    if not len(steps):
-        # With no noise to go by, any difference is an edge.
-        return linalg.eigh(signal)[1].T[::-1][:GUIDE_CHANNELS] * units * 1e3
-    weights = np.ones(len(steps))
-    for _ in range(4 if sharp else 1):
-        noise = (steps.T * weights) @ steps / weights.sum()
-        noise += np.eye(size) * 0.003 * np.trace(noise) / size
-        ratios, vectors = linalg.eigh(
-            signal, noise, subset_by_index=(max(size - GUIDE_CHANNELS, 0), size - 1)
-        )
-        # Steps across edges are signal. Counted as noise, they would hide those very edges.
-        squares = ((steps @ vectors) ** 2).sum(axis=1)
-        weights = (1 + squares / (2 * np.median(squares))) ** -2
-    if sharp:
-        vectors = vectors * np.sqrt(ratios.clip(0))
-    return vectors.T * units / np.sqrt(np.median(((steps @ vectors) ** 2).sum(axis=1)))
 
+    levels: dict[int, Spectra]
+    columns: Projection
+    codes: np.ndarray
+    groups: np.ndarray
+    sizes: np.ndarray
+    rings_from: Neighbourhoods | None = None
+    read_reduced: Callable[[int, Callable], Spectra] | None = None
 
-def smoothed(
-    level: Level, guide: np.ndarray, layers: np.ndarray, rows: np.ndarray, cols: np.ndarray, neighbours: bool
-) -> np.ndarray:
-    """(n, 1 + m, depth) smoothed `layers` at some pixels, each before its neighbours if they are wanted.
+    def __len__(self) -> int:
+        return len(self.codes)
 
-    `guide` and `layers` are (depth, y, x), and the guide is NaN on nodata.
-    """
-    box = box_around(rows, cols, level.halo(neighbours))
-    guide, layers = guide[:, *box], layers[:, *box]
-    smoother = Smoother(level.filter, guide, np.isfinite(guide).all(axis=0))
-    down, across = rows[:, None] - box[0].start, cols[:, None] - box[1].start
-    if neighbours:
-        more = smoother.sources(down[:, 0], across[:, 0], level.neighbours)
-        down, across = np.hstack([down, more[0]]), np.hstack([across, more[1]])
-    starts = range(0, len(layers), _LAYERS_AT_ONCE)
-    parts = [smoother.smooth(layers[at : at + _LAYERS_AT_ONCE])[:, down, across] for at in starts]
-    return np.concatenate(parts).transpose(1, 2, 0)
+    @property
+    def classes(self) -> int:
+        return int(self.codes.max()) + 1
 
+    @property
+    def merged(self) -> bool:
+        """Whether some columns are means of several bands."""
+        return len(self.columns) < len(self.columns.centre)
 
-def box_around(rows: np.ndarray, cols: np.ndarray, halo: int) -> tuple[slice, slice]:
-    """The rows and columns of a block that lie within `halo` of the box of some pixels."""
-    down, across = (slice(max(at.min() - halo, 0), at.max() + halo + 1) for at in (rows, cols))
-    return down, across
+    def take(self, index: np.ndarray) -> Neighbourhoods:
+        """Some rows, with their classes counted afresh.
 
+        The others' rings go too: they have no label, yet would teach a fit to cancel those pixels' noise.
+        """
+        levels = {level: spectra.take(index) for level, spectra in self.levels.items()}
+        codes = np.unique(self.codes[index], return_inverse=True)[1]
+        return Neighbourhoods(levels, self.columns, codes, self.groups[index], self.sizes[index])
 
-def patches(rows: np.ndarray, cols: np.ndarray, halo: int) -> list[np.ndarray]:
-    """Positions of some pixels in groups whose boxes, with their halos, cover little else."""
+    def at(self, level: int) -> Neighbourhoods:
+        """The table with only what a fit at one level needs."""
+        return replace(self, levels={0: self.levels[0], level: self.levels[level]})
 
-    def split(side: int) -> list[np.ndarray]:
-        squares = (rows - rows.min()) // side * (cols.max() + 1) + (cols - cols.min()) // side
-        return list(members(squares).values())
+    def ring(self, level: int) -> np.ndarray:
+        """The (columns, columns) ring block: how spectra vary among pixels that mostly share a class."""
+        if self.rings_from is not None:
+            return self.rings_from.ring(level)
+        raw = self.levels[0]
+        if level == 0:
+            return raw.scatter
+        variances = raw.values.var(axis=0, dtype=np.float64)
+        varying = variances > 0
 
-    def area(groups: list[np.ndarray]) -> int:
-        return sum((np.ptp(rows[at]) + 2 * halo + 1) * (np.ptp(cols[at]) + 2 * halo + 1) for at in groups)
+        def normalised(scatter: np.ndarray) -> np.ndarray:
+            trace = (scatter.diagonal()[varying] / variances[varying]).sum()
+            return scatter / (trace or 1)
 
-    return min(map(split, _SQUARES), key=area)
+        return normalised(self.levels[level].scatter) + _RAW_RING * normalised(raw.scatter)
+
+    def weights(self, power: float) -> np.ndarray:
+        """Each pixel's weight, with a mean of 1. A class weighs its number of pixels to the `power`.
+
+        Within it, a field weighs the root of its size. A field's pixels are alike, so one large polygon says
+        less than as many scattered points, and must not drown them.
+        """
+        _, group, rows = np.unique(self.groups, return_inverse=True, return_counts=True)
+        weights = np.sqrt(self.sizes) / rows[group]
+        totals = np.bincount(self.codes, weights)
+        weights *= np.bincount(self.codes)[self.codes] ** power / totals[self.codes]
+        return weights / weights.mean()
+
+    def projection(self, matrix: np.ndarray) -> Projection:
+        """A matrix that takes the table's columns, as a projection of physical spectra."""
+        return Projection(self.columns.centre, matrix @ self.columns.matrix)

@@ -1,98 +1,166 @@
-"""Fit a reducer to the tables of one fold, many times over, sharing what the recipes have in common."""
+"""Reducers as the pipeline sees them: LDTSA or any scikit-learn transformer, behind one protocol."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.decomposition import PCA
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from ..ldtsa.alignment import blocks_of
-from ..ldtsa.solve import Blocks, Scaling, solve
-from .neighbourhoods import Table
-
-#: Smoothing commutes with these, so they can be fitted to smoothed spectra and run in the compiled kernel.
-LINEAR = (PCA, LinearDiscriminantAnalysis)
-#: At a level above 0, the raw ring's weight beside the smoothed neighbours'.
-_RAW_RING = 0.2
-
-Reduce = Callable[[np.ndarray], np.ndarray]
+from ..errors import LdtsaError
+from ..ldtsa.estimator import LDTSA
+from ..ldtsa.solve import Blocks, Scaling
+from .neighbourhoods import Neighbourhoods, Spectra
 
 
-def ring_of(tables: dict[int, Table], level: int) -> np.ndarray:
-    """The (bands, bands) ring block at a level: how spectra vary among pixels that mostly share a class."""
-    if level == 0:
-        return tables[0].scatter
-    variances = tables[0].values.var(axis=0, dtype=np.float64)
-
-    def unit(scatter: np.ndarray) -> np.ndarray:
-        return scatter / ((scatter.diagonal()[variances > 0] / variances[variances > 0]).sum() or 1)
-
-    return unit(tables[level].scatter) + _RAW_RING * unit(tables[0].scatter)
+class UnfittableError(LdtsaError):
+    """A user's estimator refused the samples. That is to be expected of a small fold."""
 
 
-def matrix_of(fitted: Any, centre: np.ndarray) -> np.ndarray:
-    """The (components, bands) matrix of a fitted linear transformer."""
+@contextmanager
+def users_estimator(estimator: Any) -> Iterator[None]:
+    """Tell an estimator's own refusal apart from a fault in the code around it."""
+    try:
+        yield
+    except ValueError as error:
+        raise UnfittableError(
+            f"{type(estimator).__name__} cannot be fitted to these labels: {error}"
+        ) from error
+
+
+@dataclass(frozen=True, eq=False)
+class LinearMap:
+    """A (features, columns) matrix that takes a table's columns."""
+
+    matrix: np.ndarray
+
+    def __call__(self, spectra: Spectra) -> Spectra:
+        columns = np.ascontiguousarray(self.matrix.T, np.float32)
+        count, neighbours, depth = spectra.steps.shape
+        steps = spectra.steps.reshape(-1, depth) @ columns
+        values = spectra.values.astype(np.float32) @ columns
+        return Spectra(values, steps.reshape(count, neighbours, len(self.matrix)))
+
+
+@dataclass(frozen=True, eq=False)
+class NonlinearMap:
+    """A fitted scikit-learn transformer of physical spectra, which a table holds less their `centre`."""
+
+    transformer: Any
+    centre: np.ndarray
+
+    def transform(self, centred: np.ndarray) -> np.ndarray:
+        return np.asarray(self.transformer.transform(centred + self.centre), np.float32)
+
+    def __call__(self, spectra: Spectra) -> Spectra:
+        values = self.transform(spectra.values)
+        count, neighbours, depth = spectra.steps.shape
+        if not neighbours:
+            return Spectra.alone(values)
+        around = self.transform(spectra.neighbours.reshape(-1, depth)).reshape(count, neighbours, -1)
+        return Spectra(values, around - values[:, None])
+
+
+FeatureMap = LinearMap | NonlinearMap
+
+
+@dataclass(frozen=True)
+class ReducerParams:
+    """What a candidate asks of the default reducer; a reducer of the user's keeps its own settings."""
+
+    n_components: int
+    shrinkage: float
+    ring_weight: float
+
+
+class Reducer(Protocol):
+    """A reducer bound to one table. It may keep whatever its fits have in common."""
+
+    def fit(self, level: int, params: ReducerParams) -> FeatureMap: ...
+
+    def components(self, params: ReducerParams) -> Any:
+        """The fit to raw spectra, as a transformer of physical ones."""
+
+
+class LdtsaReducer:
+    """The blocks of a level are summed once, and solved for each set of parameters."""
+
+    def __init__(self, estimator: LDTSA, table: Neighbourhoods, adjustable: bool) -> None:
+        self.estimator = estimator
+        self.table = table
+        self.adjustable = adjustable
+        self.blocks: dict[int, tuple[Scaling, Blocks, np.ndarray]] = {}
+        self.solved: dict[tuple[int, ReducerParams | None], LinearMap] = {}
+
+    def fit(self, level: int, params: ReducerParams) -> LinearMap:
+        if level not in self.blocks:
+            values = self.table.levels[level].values.astype(np.float64, copy=False)
+            with users_estimator(self.estimator):
+                self.blocks[level] = *self.estimator.blocks(values, self.table.codes), self.table.ring(level)
+        key = level, params if self.adjustable else None
+        if key not in self.solved:
+            changes = vars(params) if self.adjustable else {}
+            with users_estimator(self.estimator):
+                self.solved[key] = LinearMap(self.estimator.solved(*self.blocks[level], **changes)[0])
+        return self.solved[key]
+
+    def components(self, params: ReducerParams) -> Any:
+        return self.table.projection(self.fit(0, params).matrix)
+
+
+class SklearnReducer:
+    """A linear transformer is fitted to the level's smoothed spectra, and any other to raw ones."""
+
+    def __init__(self, estimator: Any, table: Neighbourhoods) -> None:
+        self.estimator = estimator
+        self.table = table
+        self.fitted: dict[int, Any] = {}
+        self.maps: dict[int, FeatureMap] = {}
+
+    def fit(self, level: int, params: ReducerParams) -> FeatureMap:
+        linear = is_linear(self.estimator)
+        if not linear:
+            level = 0
+        if level not in self.maps:
+            centre = self.table.columns.centre
+            with users_estimator(self.estimator), warnings.catch_warnings():
+                # Folds often leave a class one sample, which is no fault of the user's.
+                warnings.filterwarnings("ignore", "Only one sample available")
+                fitted = clone(self.estimator).fit(self.table.levels[level].values + centre, self.table.codes)
+            self.fitted[level] = fitted
+            self.maps[level] = (
+                LinearMap(_matrix_of(fitted, centre)) if linear else NonlinearMap(fitted, centre)
+            )
+        return self.maps[level]
+
+    def components(self, params: ReducerParams) -> Any:
+        self.fit(0, params)
+        return self.fitted[0]
+
+
+def reducer_for(estimator: Any, table: Neighbourhoods) -> Reducer:
+    """None stands for LDTSA with the settings that each candidate asks for."""
+    if estimator is None:
+        return LdtsaReducer(LDTSA(n_same=16), table, adjustable=True)
+    if type(estimator) is LDTSA:
+        return LdtsaReducer(estimator, table, adjustable=False)
+    return SklearnReducer(estimator, table)
+
+
+def is_linear(estimator: Any) -> bool:
+    """Whether smoothing commutes with a reducer, so that it can also run in the compiled kernel."""
+    if estimator is None or type(estimator) is LDTSA:
+        return True
+    from sklearn.decomposition import PCA
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+    return isinstance(estimator, PCA | LinearDiscriminantAnalysis)
+
+
+def _matrix_of(fitted: Any, centre: np.ndarray) -> np.ndarray:
     images = np.asarray(fitted.transform(np.vstack([centre, centre + np.eye(len(centre))])))
     return (images[1:] - images[0]).T
-
-
-def linear(matrix: np.ndarray) -> Reduce:
-    """A matrix as a function of centred spectra."""
-    columns = np.ascontiguousarray(matrix.T, np.float32)
-    return lambda spectra: spectra @ columns
-
-
-class Alignments:
-    """LDTSA on the `rows` of some tables. `parameters` are those of the estimator."""
-
-    def __init__(
-        self, parameters: dict[str, Any], tables: dict[int, Table], rows: np.ndarray, codes: np.ndarray
-    ) -> None:
-        # A held-out pixel's ring has no label, yet it would teach the fit to cancel that pixel's noise.
-        self.tables = {level: table.take(rows) for level, table in tables.items()}
-        self.parameters, self.codes = parameters, codes
-        self.blocks: dict[int, tuple[Blocks, Scaling]] = {}
-
-    def __call__(self, level: int, changes: dict[str, Any]) -> Reduce:
-        given = self.parameters | changes
-        if level not in self.blocks:
-            X = self.tables[level].values.astype(np.float64)
-            scaling = Scaling.of(X, given["standardize"])
-            sizes = given["n_same"], given["n_other"], given["tangent_dim"]
-            self.blocks[level] = blocks_of(X, self.codes, scaling, *sizes), scaling
-        names = ("n_components", "compactness", "shrinkage", "solver", "margin", "ring_weight")
-        options = {name: given[name] for name in names}
-        blocks, scaling = self.blocks[level]
-        return linear(solve(blocks, scaling, ring=ring_of(self.tables, level), **options)[0])
-
-
-class Transformers:
-    """A scikit-learn reducer on the `rows` of some tables, whose spectra lack their `centre`.
-
-    One that is not `LINEAR` is fitted to raw spectra. Its features of smoothed spectra then stand in for
-    its smoothed features, which could only be had by reading the scene again for each fold.
-    """
-
-    def __init__(
-        self, reducer: Any, centre: np.ndarray, tables: dict[int, Table], rows: np.ndarray, codes: np.ndarray
-    ) -> None:
-        self.reducer, self.centre, self.tables, self.rows, self.codes = reducer, centre, tables, rows, codes
-        self.fitted: dict[int, Any] = {}
-
-    def __call__(self, level: int, changes: dict[str, Any]) -> Reduce:
-        is_linear = isinstance(self.reducer, LINEAR)
-        level *= is_linear
-        if level not in self.fitted:
-            X = self.tables[level].values[self.rows] + self.centre
-            # Folds often leave a class one sample, which is no fault of the user's.
-            warnings.filterwarnings("ignore", "Only one sample available", module="sklearn.covariance")
-            self.fitted[level] = clone(self.reducer).fit(X, self.codes)
-        fitted = self.fitted[level]
-        if is_linear:
-            return linear(matrix_of(fitted, self.centre))
-        return lambda spectra: fitted.transform(spectra + self.centre)

@@ -1,132 +1,145 @@
-"""Read what surrounds the labelled pixels, on the workers, into small tables."""
+"""Read what surrounds the labelled pixels, on the workers, and join it into one table.
+
+Nothing that is read depends on a class, so the table serves every fold of a cross-validation.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
-import xarray as xr
 
+from ..labels.sampling import Origin, Samples
 from ..ldtsa.solve import Scaling
-from ..model.kernel import Kernel, Projection
+from ..model.kernel import Kernel
+from ..model.projection import Projection
 from ..parallel.gather import gather
 from ..scene.arrays import bands_of
-from ..scene.bands import Bands
 from .folds import thinned
-from .neighbourhoods import LEVELS, Table, box_around, guide_of, patches, ring_values, rings, smoothed
-from .reducers import Reduce
-from .selection import Evidence
-
-if TYPE_CHECKING:
-    from ..labels.sampling import Samples
+from .levels import LEVELS, guide_of
+from .neighbourhoods import Neighbourhoods, Spectra
+from .surroundings import Smoothing, are_scattered, ring_steps
 
 #: Settings are chosen on about this many pixels at most, which bounds the time and the tables.
 SURVEYED = 1200
-
-
-@dataclass(frozen=True, eq=False)
-class _Spectra:
-    """Turns stored values of the bands at `positions` into spectra less their `centre`, for precision."""
-
-    bands: Bands
-    positions: np.ndarray
-    centre: np.ndarray
-    varying: np.ndarray
-
-    def __call__(self, stored: np.ndarray) -> np.ndarray:
-        physical = self.bands.physical(stored).T
-        physical -= self.centre
-        # Smoothing would turn the rounding of a constant band into a signal.
-        physical *= self.varying
-        with np.errstate(over="ignore"):
-            return physical.T.astype(np.float32)
+#: A fit's time grows with the cube of the bands. Beyond the first number, like bands are averaged.
+_MOST_BANDS = 448
+_MERGED_BANDS = 256
 
 
 class Survey:
-    """The surroundings of some of the `samples`, at level 0 and at the given `levels` of context.
+    """The surroundings of `samples`. `merge` allows averaging bands, where there are very many.
 
     Attributes
     ----------
-    codes : for every sample, its class's position in the legend.
-    index : which samples were surveyed.
-    guides : each level's (channels, bands) guide.
-    evidence : the tables of the surveyed samples.
+    index : which samples are in `table`.
+    table : those samples, at level 0 and at the levels that were added.
+    guides : for each such level, what projects a spectrum to its guide image.
     """
 
-    def __init__(self, scene: xr.DataArray, samples: Samples, levels: Collection[int], seed: int) -> None:
-        self.scene, self.samples = scene, samples
+    def __init__(self, samples: Samples, merge: bool, seed: int) -> None:
+        self.samples = samples
         self.codes = np.searchsorted(samples.legend.codes, samples.y)
-        self.index = thinned(self.codes, SURVEYED, seed)
-        scaling, positions = Scaling.of(samples.X), samples.band_index
-        self.spectra = _Spectra(bands_of(scene).take(positions), positions, scaling.mean, scaling.usable)
-        rows, cols = samples.rows[self.index], samples.cols[self.index]
-        tables = {0: rings(gather(scene, rows, cols, partial(_rings, self.spectra), halo=1)[0])}
-        kinds = {LEVELS[level].sharp for level in levels if level}
-        guides = {sharp: guide_of(tables[0], sharp) for sharp in kinds}
-        self.guides = {level: guides[LEVELS[level].sharp] for level in levels if level}
-        tables |= self._tables(self.index, self.guides, True, None)
-        groups = samples.groups[self.index]
-        self.evidence = Evidence(tables, scaling.mean, self.codes[self.index], groups, rows, cols)
+        _, group, counts = np.unique(samples.groups, return_inverse=True, return_counts=True)
+        self.sizes = counts[group]
+        self.index = thinned(self.codes, samples.groups, SURVEYED, seed)
+        self.columns = _columns(samples.X, self.index, merge)
+        self.guides: dict[int, Projection] = {}
+        self.table = self._table(self.index, {0: self._rings()})
 
-    def table(self, level: int, reduce: Reduce | None = None) -> Table:
-        """Every sample at one level, with neighbours only if all were surveyed.
+    def add(self, levels: Collection[int]) -> None:
+        """Read the surveyed samples at some more levels."""
+        levels = [level for level in levels if level not in self.table.levels]
+        kinds = {LEVELS[level].sharp for level in levels}
+        guides = {sharp: self.table.projection(guide_of(self.table.levels[0], sharp)) for sharp in kinds}
+        self.guides |= {level: guides[LEVELS[level].sharp] for level in levels}
+        found = self._smoothed(self.index, levels, neighbours=True)
+        self.table = self._table(self.index, self.table.levels | found)
 
-        `reduce`, a function of (n, bands) physical spectra, is applied before smoothing.
-        """
-        whole, centre = len(self.index) == len(self.codes), self.spectra.centre
-        if level and (reduce or not whole):
-            return self._tables(np.arange(len(self.codes)), [level], whole, reduce)[level]
-        table = self.evidence.tables[level]
-        if not whole:
-            values = ((self.samples.X - centre) * self.spectra.varying).astype(np.float32)
-            table = Table(values, values[:, None][:, :0])
-        return table.mapped(lambda spectra: reduce(spectra + centre)) if reduce else table
+    def whole(self, level: int, linear: bool) -> Neighbourhoods:
+        """Every sample, for the final fit at a level. There are neighbours only if all were surveyed."""
+        everyone = np.arange(len(self.codes))
+        surveyed = len(self.index) == len(everyone)
 
-    def _tables(
-        self, index: np.ndarray, levels: Collection[int], neighbours: bool, reduce: Reduce | None
-    ) -> dict[int, Table]:
+        def read_reduced(level: int, reduce: Callable) -> Spectra:
+            return self._smoothed(everyone, [level], surveyed, reduce)[level]
+
+        if surveyed:
+            return replace(self.table, read_reduced=read_reduced)
+        levels = {0: Spectra.alone(self.columns.transform(self.samples.X))}
+        if level and linear:
+            levels |= self._smoothed(everyone, [level], neighbours=False)
+        return replace(self._table(everyone, levels), rings_from=self.table, read_reduced=read_reduced)
+
+    def _table(self, index: np.ndarray, levels: dict[int, Spectra]) -> Neighbourhoods:
+        groups = self.samples.groups[index]
+        return Neighbourhoods(levels, self.columns, self.codes[index], groups, self.sizes[index])
+
+    def _by_origin(self, index: np.ndarray) -> Iterator[tuple[Origin, np.ndarray]]:
+        """Each scene that some of the samples lie on, and those samples' places in `index`."""
+        for origin in self.samples.origins:
+            places = np.flatnonzero(np.isin(index, origin.index))
+            if origin.scene is not None and len(places):
+                yield origin, places
+
+    def _kernel(self, origin: Origin, guides: Sequence[Projection]) -> Kernel:
+        assert origin.scene is not None
+        return Kernel(bands_of(origin.scene), origin.band_index, self.columns.centre, [*guides, self.columns])
+
+    def _rings(self) -> Spectra:
+        values = self.columns.transform(self.samples.X[self.index])
+        steps = np.zeros((len(values), 8, values.shape[1]), np.float32)
+        for origin, places in self._by_origin(self.index):
+            rows = self.samples.rows[self.index[places]]
+            cols = self.samples.cols[self.index[places]]
+            read = partial(ring_steps, self._kernel(origin, []))
+            (steps[places],) = gather(origin.scene, rows, cols, read, halo=1)
+        return Spectra(values, steps)
+
+    def _smoothed(
+        self, index: np.ndarray, levels: Sequence[int], neighbours: bool, reduce: Callable | None = None
+    ) -> dict[int, Spectra]:
+        """Some samples at some levels. One that lies on no scene keeps its own spectrum."""
         if not levels:
             return {}
-        guides = {level: self.guides[level] for level in levels}
-        halo = max(LEVELS[level].halo(neighbours) for level in levels)
-        func = partial(_smoothed, self.spectra, guides, halo, neighbours, reduce)
-        found = gather(self.scene, self.samples.rows[index], self.samples.cols[index], func, halo)
-        return {level: Table(rows[:, 0], rows[:, 1:]) for level, rows in zip(guides, found, strict=True)}
+        raw = self.columns.transform(self.samples.X[index])
+        raw = np.asarray(reduce(raw) if reduce else raw, np.float32)
+        tables = {}
+        for level in levels:
+            count = LEVELS[level].neighbours if neighbours else 0
+            tables[level] = np.repeat(raw[:, None], 1 + count, axis=1)
+        guides = [self.guides[level] for level in levels]
+        for origin, places in self._by_origin(index):
+            rows = self.samples.rows[index[places]]
+            cols = self.samples.cols[index[places]]
+            kernel = self._kernel(origin, guides)
+            read = Smoothing(
+                kernel, tuple(LEVELS[n] for n in levels), len(guides[0]), neighbours, reduce=reduce
+            )
+            read = replace(read, scattered=neighbours and are_scattered(rows, cols, read.halo))
+            for level, found in zip(levels, gather(origin.scene, rows, cols, read, read.halo), strict=True):
+                tables[level][places] = found
+        return {
+            level: Spectra(rows[:, 0].copy(), rows[:, 1:] - rows[:, :1]) for level, rows in tables.items()
+        }
 
 
-def _rings(spectra: _Spectra, block: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> tuple[np.ndarray]:
-    stored, outside = ring_values(block, rows, cols)
-    return (np.where(outside, np.nan, spectra(stored[spectra.positions])).transpose(1, 2, 0),)
+def _columns(X: np.ndarray, index: np.ndarray, merge: bool) -> Projection:
+    """What takes spectra to the table's columns. A constant band is 0, or its rounding would be a signal."""
+    scaling = Scaling.of(X)
+    if not merge or scaling.usable.sum() <= _MOST_BANDS:
+        return Projection(scaling.mean, np.diag(scaling.usable.astype(float)))
+    from scipy.cluster.hierarchy import fcluster, linkage
+    from scipy.spatial.distance import squareform
 
-
-def _smoothed(
-    spectra: _Spectra,
-    guides: dict[int, np.ndarray],
-    halo: int,
-    neighbours: bool,
-    reduce: Reduce | None,
-    block: np.ndarray,
-    rows: np.ndarray,
-    cols: np.ndarray,
-) -> tuple[np.ndarray, ...]:
-    # Unlike BLAS, the kernel rounds alike wherever a pixel lies, so chunking cannot change the model.
-    projections = tuple(Projection(spectra.centre, guide) for guide in guides.values())
-    kernel = Kernel(spectra.bands, np.arange(len(spectra.bands)), spectra.centre, projections)
-    groups, parts = patches(rows, cols, halo), []
-    for members in groups:
-        down, across = box_around(rows[members], cols[members], halo)
-        stored = block[spectra.positions, down, across]
-        images, layers = np.split(kernel(stored)["projected"], len(guides)), spectra(stored)
-        if reduce:
-            valid = np.isfinite(layers).all(axis=0)
-            features = np.asarray(reduce(layers[:, valid].T + spectra.centre))
-            layers = np.zeros((features.shape[1], *valid.shape), np.float32)
-            layers[:, valid] = features.T
-        at = rows[members] - down.start, cols[members] - across.start
-        pairs = zip(guides, images, strict=True)
-        parts.append([smoothed(LEVELS[level], image, layers, *at, neighbours) for level, image in pairs])
-    back = np.argsort(np.concatenate(groups))
-    return tuple(np.concatenate(column)[back] for column in zip(*parts, strict=True))
+    standard = (X[index] - scaling.mean)[:, scaling.usable] * scaling.weights
+    products = standard.T @ standard
+    squares = products.diagonal()[:, None] + products.diagonal() - 2 * products
+    tree = linkage(squareform(np.sqrt(squares.clip(0)), checks=False), "ward")
+    clusters = fcluster(tree, _MERGED_BANDS, "maxclust")
+    belongs = np.unique(clusters)[:, None] == clusters
+    matrix = np.zeros((len(belongs), X.shape[1]))
+    matrix[:, scaling.usable] = belongs * scaling.weights / belongs.sum(axis=1, keepdims=True)
+    return Projection(scaling.mean, matrix)

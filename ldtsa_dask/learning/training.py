@@ -1,128 +1,142 @@
-"""From a scene's labelled pixels to a fitted model."""
+"""From labelled pixels to a fitted model: survey, try the candidates, choose a blend, and fit it."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
-from functools import partial
-from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-import xarray as xr
-from sklearn.base import clone
 
-from ..errors import LdtsaError
 from ..kernels.threads import single_threaded
-from ..ldtsa.estimator import LDTSA
-from ..model.context import Context
+from ..labels.sampling import Samples
 from ..model.health import Brightness
-from ..model.kernel import Head, Projection
-from ..model.model import Model
-from ..parallel.gather import each
-from ..scene.arrays import bands_of
-from .neighbourhoods import LEVELS, Table
-from .reducers import linear, matrix_of, ring_of
-from .selection import COMPONENTS, Choice, Evidence, Learner, Recipe, choose
+from ..model.model import Calibration, Context, Model
+from ..scene.bands import Bands
+from . import assembly
+from .calibration import fit_calibration
+from .candidates import FLEXIBLE
+from .folds import plan_folds
+from .importance import importance_of
+from .levels import LEVELS, levels_of
+from .pipeline import Learner, Pipeline
+from .prototypes import in_units
+from .reducers import is_linear
+from .selection import Blend, Selection, candidates_for
 from .survey import Survey
+from .trials import Trials
 
-if TYPE_CHECKING:
-    from ..labels.sampling import Samples
-
-
-def levels_of(context: int | str) -> list[int]:
-    """The levels that a `context` setting leaves to choose from."""
-    known = [0, *LEVELS]
-    if isinstance(context, str) and context == "auto":
-        return known
-    if isinstance(context, Integral) and not isinstance(context, bool) and context in known:
-        return [int(context)]
-    raise LdtsaError(
-        f"context is {context!r}; expected 'auto' or a level from 0 (none) to {known[-1]} (widest)."
-    )
+#: The levels that are tried first. Those on both sides of the middle one follow only if it wins.
+_FIRST_LEVELS = [0, 2, 4]
 
 
-def learner_of(reducer: Any, classifier: Any) -> Learner:
-    """What cross-validation fits, where None stands for the built-in reducer or classifier."""
-    if reducer is None:
-        return Learner(LDTSA(COMPONENTS, n_same=16).get_params(), True, classifier)
-    return Learner(reducer.get_params() if type(reducer) is LDTSA else reducer, False, classifier)
+@dataclass(frozen=True, eq=False)
+class Search:
+    """What was read and tried, and the blend that won among `levels`."""
+
+    survey: Survey
+    trials: Trials
+    levels: list[int]
+    blend: Blend
 
 
-def train(
-    scene: xr.DataArray,
-    samples: Samples,
-    reducer: Any,
-    classifier: Any,
-    context: int | str,
-    random_state: int,
-) -> tuple[Model, Evidence]:
-    """Fit clones of the reducer and classifier; None stands for the built-in one with automatic settings.
+def search(samples: Samples, learner: Learner, context: int | str, seed: int) -> Search:
+    """Cross-validate the candidates that a `context` setting allows.
 
-    The evidence on which settings were chosen comes too, so that validation need not read it again.
+    The built-in classifier is the judge even where the user's will be fitted, which keeps the time bounded.
     """
-    levels, learner = levels_of(context), learner_of(reducer, classifier)
+    allowed = levels_of(context)
+    with_neighbours = sum(len(origin.index) for origin in samples.origins if origin.scene is not None)
+    if len(allowed) > 1 and with_neighbours < len(samples) / 2:
+        allowed = [0]
     with single_threaded():
-        survey = Survey(scene, samples, levels, random_state)
-        choice = choose(survey.evidence, learner, levels, random_state, partial(each, "Choosing settings"))
-        recipe, centre = choice.recipe, survey.evidence.centre
-        # The components that users see are not smoothed, so their reducer is fitted to raw spectra.
-        shown = _fit_reducer(survey, learner, samples.X, 0, {} if recipe.level else learner.changes(recipe))
-        features, table = _fit_features(survey, learner, recipe, shown)
-        fitted = learner.fit_classifier(table, survey.codes, recipe)
-    sharpness = choice.sharpness if isinstance(fitted, Head) else 1.0
-    if recipe.level:
-        spatial = Context(
-            Projection(centre, survey.guides[recipe.level]), LEVELS[recipe.level].filter, sharpness
+        survey = Survey(samples, learner.reducer is None, seed)
+        trials = Trials.planned(survey.table, plan_folds(samples, survey.index, survey.table.codes, seed))
+
+        def best_of(levels: list[int]) -> Blend:
+            survey.add(levels)
+            wanted = [each for level in levels for each in candidates_for(level, survey.table.classes)]
+            untried = [each for each in dict.fromkeys(wanted) if each not in trials.probabilities]
+            trials.run(survey.table, Learner(learner.reducer), untried)
+            return Selection(trials, trials.made).choose(levels)
+
+        levels = _FIRST_LEVELS if len(allowed) > 1 else allowed
+        blend = best_of(levels)
+        if len(allowed) > 1 and blend.level == _FIRST_LEVELS[1]:
+            levels = allowed
+            blend = best_of(levels)
+    return Search(survey, trials, levels, blend)
+
+
+def train(found: Search, bands: Bands, learner: Learner, n_components: int | None) -> Model:
+    """Fit the blend that a search chose to all the samples. `bands` are those of the whole scene."""
+    survey = found.survey
+    samples = survey.samples
+    level = found.blend.level
+    weights = found.blend.weights if learner.classifier is None else {found.blend.leader: 1.0}
+    with single_threaded():
+        table = survey.whole(level, is_linear(learner.reducer))
+        pipeline = Pipeline(table, learner)
+        fitted = {pipeline.fit(candidate): weight for candidate, weight in weights.items()}
+        own = {each: weight for each, weight in fitted.items() if not each.candidate.level}
+        smoothed = {each: weight for each, weight in fitted.items() if each.candidate.level}
+
+        context = None
+        if level:
+            novelty = in_units(pipeline.novelty(level)[0], found.trials.unit(level))
+            branch, novelty = assembly.context_branch(table, smoothed, novelty)
+            context = Context(survey.guides[level], LEVELS[level].filter, branch, novelty)
+        novelty = in_units(pipeline.novelty(0)[0], found.trials.unit(0))
+
+        params = replace(FLEXIBLE[0], n_components=n_components or FLEXIBLE[0].n_components)
+        reducer = pipeline.reducer.components(params)
+        spectra = samples.X[survey.index]
+        components = np.asarray(reducer.transform(spectra))
+        calibration = _calibration(found) if learner.classifier is None else None
+        return Model(
+            bands=bands,
+            band_index=samples.band_index,
+            centre=table.columns.centre,
+            brightness=Brightness.of(samples.X),
+            legend=samples.legend,
+            reducer=reducer,
+            n_components=components.shape[1],
+            per_pixel=assembly.per_pixel_branch(table, own),
+            context=context,
+            calibration=calibration,
+            novelty=assembly.on_spectra(table, novelty),
+            importance=importance_of(survey.table, spectra, components),
+            settings=_settings(found, weights, components.shape[1], calibration),
         )
-    elif isinstance(fitted, Head):
-        fitted = replace(fitted, weights=fitted.weights * sharpness)
-    model = Model(
-        bands=bands_of(scene),
-        band_index=samples.band_index,
-        centre=centre,
-        brightness=Brightness.of(samples.X),
-        legend=samples.legend,
-        reducer=shown,
-        n_components=np.shape(shown.transform(samples.X[:1]))[1],
-        features=features,
-        classifier=fitted,
-        context=spatial if recipe.level else None,
-        settings=_settings(learner, choice, len(levels) > 1, survey),
-    )
-    return model, survey.evidence
 
 
-def _fit_reducer(survey: Survey, learner: Learner, X: np.ndarray, level: int, changes: dict[str, Any]) -> Any:
-    if not isinstance(learner.reducer, dict):
-        return clone(learner.reducer).fit(X, survey.codes)
-    ring = ring_of(survey.evidence.tables, level)
-    fitted = LDTSA(**learner.reducer | changes).fit(X, survey.codes, ring=ring)
-    return Projection(survey.evidence.centre, fitted.components_)
+def _calibration(found: Search) -> Calibration:
+    trials = found.trials
+    made = trials.made
+    if not made.any():
+        return Calibration(1.0, 0.5)
+    # Novelty tells near pixels from far ones, so both sets of folds have a say whatever their shares.
+    shares = np.array([plan.share for plan in trials.plans]) + 0.25
+    weights = trials.table.weights(1)[trials.rows] * shares[trials.plan]
+    probabilities = found.blend.predict(trials)
+    novelty = trials.novelty(found.blend.level)
+    return fit_calibration(probabilities[made], trials.codes[made], weights[made], novelty[made])
 
 
-def _fit_features(survey: Survey, learner: Learner, recipe: Recipe, shown: Any) -> tuple[Any, Table]:
-    """What turns spectra into the classifier's features, and every sample's features."""
-    if not learner.linear:
-        return shown, survey.table(recipe.level, shown.transform)
-    centre, table, fitted = survey.evidence.centre, survey.table(recipe.level), shown
-    if recipe.level:
-        fitted = _fit_reducer(survey, learner, table.values + centre, recipe.level, learner.changes(recipe))
-    matrix = fitted.matrix if isinstance(fitted, Projection) else matrix_of(fitted, centre)
-    matrix = matrix * learner.scales(linear(matrix)(table.values), recipe)[:, None]
-    return Projection(centre, matrix), table.mapped(linear(matrix))
-
-
-def _settings(learner: Learner, choice: Choice, automatic: bool, survey: Survey) -> dict[str, Any]:
-    recipe = choice.recipe
-    settings: dict[str, Any] = {
-        "context": recipe.level,
-        "context_chosen": automatic,
-        **learner.changes(recipe),
+def _settings(
+    found: Search, weights: dict[Any, float], n_components: int, calibration: Calibration | None
+) -> dict[str, Any]:
+    selection = Selection(found.trials, found.trials.made)
+    accuracies = {}
+    if selection.weights.any():
+        accuracies = {str(n): round(selection.accuracy(selection.blend_at(n)[1]), 4) for n in found.levels}
+    settings = {
+        "context": found.blend.level,
+        "context_chosen": len(found.levels) > 1,
+        "n_components": n_components,
+        "members": {f"{each.name}, level {each.level}": round(weight, 3) for each, weight in weights.items()},
+        "tuning_pixels": len(found.survey.index),
+        "tuning_accuracy_by_context": accuracies,
     }
-    if learner.free:
-        settings["n_components"] = min(recipe.n_components, int(survey.spectra.varying.sum()))
-    if learner.classifier is None:
-        settings |= {"flatten": recipe.flatten * learner.linear, **asdict(recipe.shape)}
-        settings["sharpness"] = round(choice.sharpness, 3)
-    scores = {str(level): round(accuracy, 4) for level, accuracy in choice.accuracies.items()}
-    return settings | {"tuning_pixels": len(survey.index), "tuning_accuracy_by_context": scores}
+    if calibration:
+        settings["sharpness"] = round(calibration.sharpness, 3)
+    return settings

@@ -15,15 +15,15 @@ from ..errors import LdtsaError, listing
 from ..scene.bands import Bands
 
 #: A tile's verdict is one of these, or else a complaint in words.
-SOUND, EMPTY = "sound", "empty"
+SOUND = "sound"
+EMPTY = "empty"
 
 # Cloud is up to about 30 times as bright as water, and water 100 times darker than land.
-_TOO_BRIGHT, _TOO_DARK = 50, 500
+_TOO_BRIGHT = 50
+_TOO_DARK = 500
 #: No sky explains this, so one tile is enough to stop the run.
 _IMPOSSIBLE = 1000
 _PROBES = 128
-#: Values this low are a fill, not a measurement or a class.
-FILL_LIKE = -9999
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ def verdict(
 ) -> str:
     """Judge a (band, y, x) tile, given which pixels are valid and which `positions` hold `bands`."""
     pixels = np.flatnonzero(valid)
-    rows, cols = np.divmod(pixels[:: max(1, len(pixels) // _PROBES) | 1], valid.shape[1])
+    step = max(1, len(pixels) // _PROBES) | 1  # odd, so that the probes do not line up in columns
+    rows, cols = np.divmod(pixels[::step], valid.shape[1])
     probes = block[:, rows, cols][positions]
     suspects = np.flatnonzero(bands.filled(probes).all(axis=1))
     dead = [n for n in suspects if bands.take([n]).filled(block[positions[n]][None]).all()]
@@ -53,8 +54,7 @@ def verdict(
             f"The model needs band {listing(map(bands.describe, dead))}, which is nodata wherever the scene "
             "has data. Fit again without it, or give a scene that has it."
         )
-    require_no_fill(probes.T, "pixels")
-    spectra = bands.physical(probes[:, probes.any(axis=0)]).T
+    spectra = bands.physical(probes).T
     if not len(spectra):
         return EMPTY
     found = Brightness.of(spectra)
@@ -68,17 +68,6 @@ def verdict(
     if found.typical > _IMPOSSIBLE * trained.highest:
         raise LdtsaError(complaint)
     return complaint
-
-
-def require_no_fill(stored: np.ndarray, what: str) -> None:
-    """Refuse (pixel, band) values with an undeclared fill among them, which would pass for a spectrum."""
-    low = stored[stored[:, 0] <= np.float64(FILL_LIKE)]
-    flat = low[(low == low[:, :1]).all(axis=1), 0]
-    if len(flat) and stored.shape[1] > 1:
-        raise LdtsaError(
-            f"Some {what} are {flat[0]:g} in every band, which looks like a fill that the scene does not "
-            "declare. Make it the file's nodata value, or set scene.attrs['_FillValue']."
-        )
 
 
 def require_sound(verdicts: Iterable[str]) -> None:

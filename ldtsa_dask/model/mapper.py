@@ -3,90 +3,93 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..kernels import buffers
-from ..kernels.strips import likeliest
+from ..kernels.scoring import Rule
+from ..kernels.smoothing import Smoother
 from ..kernels.threads import single_threaded
 from ..scene.bands import Bands
 from . import health
-from .kernel import Head, Kernel, Projection
+from .ensemble import Ensemble
+from .kernel import Kernel, conclude
+from .layers import LAYERS, storage_of
 from .model import Model
+from .novelty import UNKNOWN_ABOVE, Novelty, with_surroundings
+from .projection import Projection
 
-#: What a model can give, and what each means.
-OUTPUTS = {
-    "components": "reduced spectrum",
-    "classes": "class",
-    "confidence": "probability of the mapped class",
-    "probabilities": "probability of each class",
-}
-#: The outputs that come from the classifier, and so need context if the model has it.
-CLASS_OUTPUTS = frozenset({"classes", "confidence", "probabilities"})
+#: The outputs that need a halo if the model has context.
+CLASS_OUTPUTS = frozenset(name for name, layer in LAYERS.items() if layer.contextual)
+OUTPUTS = LAYERS
 #: Pixels that a scikit-learn estimator takes at once, which bounds its memory.
 _BATCH = 8192
-
-
-class Output(NamedTuple):
-    depth: int
-    dtype: np.dtype
-    nodata: float
 
 
 class Mapper:
     """A model bound to a scene's bands. Tiles and results are (layer, y, x).
 
-    `per_pixel` does all that needs no neighbours. For a model with context it leaves a "stack" of guide and
-    features, from which, once halos are added, `with_context` makes the class outputs.
+    `per_pixel` does all that needs no neighbours. For a model with context it leaves a "stack", from which,
+    once halos are added, `with_context` makes the class outputs. The stack's layers are the guide, the
+    reduced spectra, the pixels' own novelty and the per-pixel branch's share of the probabilities.
     """
 
-    def __init__(self, model: Model, bands: Bands, positions: np.ndarray) -> None:
-        self.model, self.bands, self.positions = model, bands, positions
+    def __init__(self, model: Model, bands: Bands, positions: np.ndarray, unknown: bool) -> None:
+        self.model = model
+        self.bands = bands
+        self.positions = positions
         self.used = bands.take(positions)
         self.halo = model.context.halo if model.context else 0
-        dtype, nodata = model.legend.storage
-        self.codes = np.array([*model.legend.codes, nodata], dtype)
-        self.outputs = {
-            "components": Output(model.n_components, np.dtype(np.float32), np.nan),
-            "classes": Output(1, dtype, nodata),
-            "confidence": Output(1, np.dtype(np.float32), np.nan),
-            "probabilities": Output(len(model.legend.codes), np.dtype(np.float32), np.nan),
-        }
+        self.classes = len(model.legend.codes)
+        unknown = unknown and model.novelty is not None
+        self.legend = model.legend.with_unknown() if unknown else model.legend
+        dtype, nodata = self.legend.storage
+        self.codes = np.array([*model.legend.codes, nodata, self.legend.unknown or nodata], dtype)
+        self.outputs = {name: storage_of(name, model.n_components, self.legend) for name in LAYERS}
+        self.rule = Rule(self.classes, 0.0, 0.0, UNKNOWN_ABOVE if unknown else np.inf)
+        if model.calibration:
+            sharpness = float(model.calibration.sharpness)
+            self.rule = self.rule._replace(sharpness=sharpness, decay=float(model.calibration.decay))
+
+    @property
+    def _fused(self) -> bool:
+        """Whether the compiled kernel goes all the way from stored values to classes."""
+        branch = self.model.per_pixel
+        return not self.halo and branch is not None and branch.reducer is None
 
     def scratch_bytes(self, size: tuple[int, int], wanted: Collection[str]) -> int:
         """Memory for a tile beyond its source and results."""
-        model = self.model
-        if CLASS_OUTPUTS.isdisjoint(wanted) or (not model.context and _is_builtin(model)):
+        if CLASS_OUTPUTS.isdisjoint(wanted) or self._fused:
             return scratch_bytes(size)
-        depth = self._depth(model.features) + len(model.context.guide if model.context else ())
-        return scratch_bytes(size, self.halo, depth + len(model.legend.codes))
-
-    def _depth(self, reducer: Any) -> int:
-        return np.shape(reducer.transform(self.model.centre[None]))[1]
+        layers = sum(self._depth(reducer) for reducer in self._reducers(CLASS_OUTPUTS))
+        return scratch_bytes(size, self.halo, layers + self.classes)
 
     def per_pixel(self, block: np.ndarray, wanted: Collection[str]) -> dict[str, Any]:
-        """The wanted per-pixel outputs or the "stack", and the tile's "verdict"."""
-        model, classify = self.model, not CLASS_OUTPUTS.isdisjoint(wanted)
-        fused = classify and not self.halo and _is_builtin(model)
-        steps = [model.context.guide] if classify and model.context else []
-        steps += [model.features] if classify and not fused else []
-        stacked = len(steps)
-        if "components" in wanted and model.reducer not in steps:
-            steps.append(model.reducer)
+        """The wanted per-pixel outputs or the "stack", the tile's "verdict", and its number of "fills"."""
+        model = self.model
+        classify = not CLASS_OUTPUTS.isdisjoint(wanted)
+        reducers = self._reducers(wanted)
+        linear = [reducer for reducer in reducers if isinstance(reducer, Projection)]
+        results = self._sweep(block, linear, wanted if classify else None)
+        layers = self._reduced(block, reducers, results.get("projected"))
+        novelty = results["novelty"]
 
-        layers, results = self._reduce(block, steps, _kernel_names(wanted) if fused else None)
-        valid = ~np.isnan(results["confidence"][0] if fused else layers[0][0])
-        if classify and self.halo:
-            in_place = len(results.get("projected", ())) == sum(map(len, layers[:stacked])) and all(
-                isinstance(step, Projection) for step in steps
-            )
-            results["stack"] = results["projected"] if in_place else np.concatenate(layers[:stacked])
-        elif classify and not fused:
-            results = _decide(self._probabilities(layers[0]))
-        out = self._named(results, wanted)
+        out = {"fills": results["fills"]}
         if "components" in wanted:
-            out["components"] = layers[steps.index(model.reducer)]
+            out["components"] = layers.pop()
+        if classify and self._fused:
+            out |= self._named(results, wanted)
+        elif classify:
+            branch = model.per_pixel
+            probabilities = results.get("probabilities")
+            if branch and branch.reducer is not None:
+                probabilities = _classified(branch.classifier, None, layers.pop(), self.classes)[0]
+            if self.halo:
+                own = [] if probabilities is None else [probabilities]
+                out["stack"] = np.concatenate([*layers, novelty, *own])
+            else:
+                out |= self._concluded(probabilities, novelty[0], wanted)
+        valid = ~np.isnan(novelty[0])
         out["verdict"] = health.verdict(block, valid, self.used, self.positions, model.brightness)
         return out
 
@@ -96,38 +99,78 @@ class Mapper:
         """The wanted class outputs for the `inner` part of a stack with halos."""
         context = self.model.context
         assert context is not None
-        split = len(context.guide)
-        probabilities = context.probabilities(stack[:split], stack[split:], self._probabilities, inner)
-        return self._named(_decide(probabilities), wanted)
+        own_depth = self.classes if self.model.per_pixel else 0
+        last = len(stack) - own_depth - 1
+        guide, reduced, (own_novelty,), own = np.split(stack, [len(context.guide), last, last + 1])
 
-    def _reduce(
-        self, block: np.ndarray, steps: list[Any], fused: set[str] | None
-    ) -> tuple[list[np.ndarray], dict[str, np.ndarray]]:
-        """Each step's layers, and the kernel's results. All projections share one pass over the tile."""
+        # Unknown pixels are holes to the filter, as nodata is, so that they do not bleed into others.
+        known = np.isfinite(reduced[0]) & (own_novelty <= self.rule.unknown_above)
+        smoother = Smoother(context.filter, guide, known)
+        smoothed = smoother.smooth(reduced)
+        probabilities, novelty = _classified(
+            context.branch.classifier, context.novelty, smoothed, self.classes
+        )
+        probabilities = smoother.smooth(probabilities)[:, *inner]
+
+        if own_depth:
+            probabilities = probabilities + own[:, *inner]
+        novelty = with_surroundings(own_novelty[inner], novelty[inner])
+        return self._concluded(probabilities, novelty, wanted)
+
+    def _reducers(self, wanted: Collection[str]) -> list[Any]:
+        """What a tile is reduced by: the context's guide and reducer, the other branch's, the components'."""
         model = self.model
-        linear = tuple(step for step in steps if isinstance(step, Projection))
-        results: dict[str, np.ndarray] = {}
-        if linear or fused:
-            head = (model.features, model.classifier) if fused else ()
-            results = Kernel(self.bands, self.positions, model.centre, linear, *head)(block, fused or ())
-        parts = iter(np.split(results["projected"], np.cumsum([len(p) for p in linear])) if linear else ())
-        return [next(parts) if step in linear else self._transform(step, block) for step in steps], results
+        reducers = []
+        if not CLASS_OUTPUTS.isdisjoint(wanted):
+            if model.context:
+                reducers += [model.context.guide, model.context.branch.reducer]
+            if model.per_pixel and model.per_pixel.reducer is not None:
+                reducers.append(model.per_pixel.reducer)
+        if "components" in wanted:
+            reducers.append(model.reducer)
+        return reducers
 
-    def _transform(self, reducer: Any, block: np.ndarray) -> np.ndarray:
+    def _sweep(
+        self, block: np.ndarray, shown: list[Projection], wanted: Collection[str] | None
+    ) -> dict[str, Any]:
+        """One pass over the tile for all that is linear or built in. `wanted` is None if no class is."""
+        model = self.model
+        parts: dict[str, Any] = {"novelty": model.novelty if wanted else None}
+        names = {"novelty"}  # also without a measure, its NaNs show the nodata
+        if wanted and model.per_pixel and model.per_pixel.reducer is None:
+            parts["ensemble"] = model.per_pixel.classifier
+            parts["rule"] = self.rule if self._fused else None
+            names |= _kernel_names(wanted) if self._fused else {"probabilities"}
+        return Kernel(self.bands, self.positions, model.centre, shown, **parts)(block, names)
+
+    def _reduced(self, block: np.ndarray, reducers: list[Any], projected: Any) -> list[np.ndarray]:
+        """Each reducer's layers. Those of the linear ones are in `projected`, one after another."""
+
         def spectra(part: np.ndarray) -> np.ndarray:
             return self.used.physical(part[self.positions])
 
-        return _by_batches(block, spectra, reducer.transform, self._depth(reducer))
+        layers: dict[int, np.ndarray] = {}
+        first = 0
+        for reducer in reducers:
+            if isinstance(reducer, Projection):
+                layers[id(reducer)] = projected[first : first + len(reducer)]
+                first += len(reducer)
+            elif id(reducer) not in layers:
+                layers[id(reducer)] = _by_batches(block, spectra, reducer.transform, self._depth(reducer))
+        return [layers[id(reducer)] for reducer in reducers]
 
-    def _probabilities(self, features: np.ndarray) -> np.ndarray:
-        classifier, classes = self.model.classifier, len(self.model.legend.codes)
-        if isinstance(classifier, Head):
-            return Kernel.of_features(classifier)(features, ["probabilities"])["probabilities"]
-        predict = getattr(classifier, "predict_proba", lambda Z: np.eye(classes)[classifier.predict(Z)])
-        return _by_batches(features, lambda part: part.astype(np.float64), predict, classes)
+    def _depth(self, reducer: Any) -> int:
+        return np.shape(reducer.transform(self.model.centre[None]))[1]
+
+    def _concluded(self, probabilities: Any, novelty: np.ndarray, wanted: Collection[str]) -> dict[str, Any]:
+        # A user's estimator may give no answer for a pixel with data.
+        unanswered = np.isnan(probabilities[0]) & (novelty <= self.rule.unknown_above)
+        novelty = np.where(unanswered, np.nan, novelty)
+        results = conclude(probabilities, novelty, self.rule, _kernel_names(wanted))
+        return self._named(results, wanted)
 
     def _named(self, results: dict[str, np.ndarray], wanted: Collection[str]) -> dict[str, Any]:
-        out = {name: results[name] for name in (*wanted, "stack") if name in results}
+        out = {name: results[name] for name in wanted if name in results}
         if "best" in results:
             out["classes"] = self.codes.take(results["best"].astype(np.intp))
         return out
@@ -138,19 +181,34 @@ def scratch_bytes(size: tuple[int, int], halo: int = 0, layers: int = 0) -> int:
     return 4 * (6 + 4 * layers) * (size[0] + 2 * halo) * (size[1] + 2 * halo)
 
 
-def _is_builtin(model: Model) -> bool:
-    return isinstance(model.features, Projection) and isinstance(model.classifier, Head)
-
-
 def _kernel_names(wanted: Collection[str]) -> set[str]:
-    return {"best", "confidence"} | ({"probabilities"} & set(wanted))
+    return {"best" if LAYERS[name].codes else name for name in wanted}
 
 
-def _decide(probabilities: np.ndarray) -> dict[str, np.ndarray]:
-    probabilities = np.ascontiguousarray(probabilities, np.float32)
-    best, confidence = (buffers.empty((1, *probabilities.shape[1:]), np.float32) for _ in range(2))
-    likeliest(probabilities, best[0], confidence[0])
-    return {"probabilities": probabilities, "best": best, "confidence": confidence}
+def _classified(
+    classifier: Any, novelty: Novelty | None, layers: np.ndarray, classes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (class, y, x) probabilities and (y, x) novelty of reduced spectra. With no measure, it is 0."""
+    if isinstance(classifier, Ensemble):
+        kernel = Kernel.of_features(len(layers), ensemble=classifier, novelty=novelty)
+        results = kernel(layers, ["probabilities", "novelty"])
+        return results["probabilities"], results["novelty"][0]
+    distances = np.zeros(layers.shape[1:], np.float32)
+    if novelty:
+        distances = Kernel.of_features(len(layers), novelty=novelty)(layers, ["novelty"])["novelty"][0]
+
+    def predict(features: np.ndarray) -> np.ndarray:
+        return probabilities_of(classifier, features, classes)
+
+    return _by_batches(layers, lambda part: part, predict, classes), distances
+
+
+def probabilities_of(classifier: Any, features: np.ndarray, classes: int) -> np.ndarray:
+    """(n, classes) probabilities from a scikit-learn classifier; 0 and 1 if it has no `predict_proba`."""
+    features = features.astype(np.float64)
+    if hasattr(classifier, "predict_proba"):
+        return classifier.predict_proba(features)
+    return np.eye(classes)[classifier.predict(features)]
 
 
 def _by_batches(block: np.ndarray, prepare: Callable, estimator: Callable, depth: int) -> np.ndarray:

@@ -47,3 +47,9 @@ def test_workers_that_start_together_fill_one_cache_outside_a_read_only_install(
 
 def test_kernels_run_where_nothing_is_writable(script):
     assert start(script, "int16", script).communicate()[0] == "0\n"
+
+
+def test_kernels_compile_when_numba_lays_its_cache_out_anew(script, tmp_path):
+    change = "from numba.core import caching\ncaching.IndexDataCacheFile.__init__ = lambda *_, **__: None\n"
+    script.write_text(change + KERNEL)
+    assert start(script, "int16", tmp_path / "cache").communicate()[0] == "0\n"

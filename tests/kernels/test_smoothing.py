@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from ldtsa_dask.kernels.smoothing import Filter, Smoother
-from ldtsa_dask.learning.neighbourhoods import LEVELS, box_around, patches
-from ldtsa_dask.model.context import Context
-from ldtsa_dask.model.kernel import Projection
+from ldtsa_dask.learning.levels import LEVELS
+from ldtsa_dask.learning.surroundings import _batches, _box
 
 FILTERS = pytest.mark.parametrize("filter", [level.filter for level in LEVELS.values()], ids=str)
 
@@ -47,14 +46,18 @@ def test_matches_the_literal_filter(filter, shape):
 def test_a_tile_with_its_halo_equals_the_whole_scene_to_the_bit(filter):
     guide, features, valid = block(100, 110)
     features[:, ~valid] = np.nan
-    context = Context(Projection(np.zeros(3), np.eye(3)), filter, 2.5)
-    halo = context.halo
-    whole = context.probabilities(guide, features, np.square)
+
+    def smoothed_twice(guide, features):
+        smoother = Smoother(filter, guide, np.isfinite(features[0]))
+        return smoother.smooth(np.square(smoother.smooth(features)))
+
+    halo = 2 * filter.reach
+    whole = smoothed_twice(guide, features)
     window = np.s_[:, 40 - halo : 60 + halo, 37 - halo : 70 + halo]
-    part = context.probabilities(guide[window], features[window], np.square)
+    part = smoothed_twice(guide[window], features[window])
     assert halo <= 32
     np.testing.assert_array_equal(part[:, halo:-halo, halo:-halo], whole[:, 40:60, 37:70])
-    np.testing.assert_allclose(whole.sum(axis=0), np.where(valid, 1, np.nan), atol=1e-5)
+    np.testing.assert_array_equal(np.isfinite(whole).all(axis=0), valid)
 
 
 @FILTERS
@@ -78,10 +81,10 @@ def test_sources_are_a_fair_sample_of_what_smoothing_draws_on():
 
 
 @pytest.mark.parametrize(("count", "most"), [(5, 5 * 65**2), (50_000, 2 * 1024**2)])
-def test_patches_cover_labels_and_halos_and_little_else(count, most):
+def test_batches_cover_labels_and_halos_and_little_else(count, most):
     rows, cols = np.random.default_rng(0).integers(0, 1024, (2, count))
-    found = patches(rows, cols, 32)
+    found = _batches(rows, cols, 32)
     assert sorted(np.concatenate(found)) == list(range(count))
-    sides = np.array([[at.stop - at.start for at in box_around(rows[n], cols[n], 32)] for n in found])
+    sides = np.array([[at.stop - at.start for at in _box(rows[n], cols[n], 32)] for n in found])
     assert sides.max() <= 256
     assert sides.prod(axis=1).sum() <= most

@@ -25,7 +25,6 @@ def test_scikit_learn_checks(estimator, check):
 @pytest.mark.parametrize(
     "name",
     [
-        "check_param_validation",
         "check_dataframe_column_names_consistency",
         "check_transformer_get_feature_names_out",
         "check_transformer_get_feature_names_out_pandas",
@@ -54,6 +53,13 @@ def test_fit_follows_the_definition(n, bands, standardize, with_ring, solver):
     np.testing.assert_allclose(model.eigenvalues_, values, rtol=1e-8)
     np.testing.assert_allclose(model.components_, components, atol=1e-8 * np.abs(components).max())
     np.testing.assert_allclose(model.transform(X), (X - X.mean(axis=0)) @ model.components_.T, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", LDTSA().get_params())
+@pytest.mark.parametrize("value", [-1, "many", None, float("nan"), [1]], ids=str)
+def test_every_parameter_is_checked(name, value):
+    with pytest.raises(ValueError, match=f"The '{name}' parameter of LDTSA must be"):
+        LDTSA(**{name: value}).fit(*literal.table(20, 4, 2))
 
 
 def test_the_global_matrix_gives_the_summed_blocks():

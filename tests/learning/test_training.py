@@ -13,7 +13,7 @@ from benchmarks.labelled import Labelled
 from ldtsa_dask.errors import LdtsaError
 from ldtsa_dask.kernels.smoothing import Smoother
 from ldtsa_dask.learning import survey
-from ldtsa_dask.learning.neighbourhoods import LEVELS
+from ldtsa_dask.learning.levels import LEVELS
 from ldtsa_dask.validation import estimate
 
 
@@ -70,7 +70,8 @@ def test_given_settings_are_kept(farm):
     reducer = ld.LDTSA(5, shrinkage=0.7, ring_weight=0)
     model = farm.fit(farm.draw(10, 0), reducer=reducer, context=2)
     assert model.model_.context.filter == LEVELS[2].filter
-    assert len(model.model_.features) == 5
+    members = model.model_.context.branch.classifier.members
+    assert {len(member.features) for member in members} == {5}
     expected = reducer.fit(model.samples_.X, model.samples_.y).components_
     np.testing.assert_allclose(model.model_.reducer.matrix, expected, atol=1e-9)
 
@@ -97,11 +98,14 @@ def test_training_sees_the_features_that_prediction_sees(farm, level, surveyed, 
     data = Labelled(cube, farm.truth * ~np.isnan(cube[0]))
     scene = data.scene.chunk({"y": 30, "x": 45})
     samples = ld.sample(scene, ld.open_labels(xr.DataArray(data.draw(10, 0), dims=("y", "x"))))
-    found = survey.Survey(scene, samples, [level], 0)
-    centred = cube - found.evidence.centre[:, None, None]
-    smoother = Smoother(LEVELS[level].filter, np.tensordot(found.guides[level], centred, 1), data.truth > 0)
+    found = survey.Survey(samples, False, 0)
+    found.add([level])
+    centred = cube - found.columns.centre[:, None, None]
+    smoother = Smoother(
+        LEVELS[level].filter, np.tensordot(found.guides[level].matrix, centred, 1), data.truth > 0
+    )
     expected = smoother.smooth(centred)[:, samples.rows, samples.cols].T
-    np.testing.assert_allclose(found.table(level).values, expected, atol=1e-3)
+    np.testing.assert_allclose(found.whole(level, True).levels[level].values, expected, atol=1e-3)
     assert len(found.index) <= surveyed + 9
 
 
@@ -133,7 +137,7 @@ def test_the_estimate_does_not_learn_fields_by_heart():
     assert accuracy(data, data.draw(100, 0))[0] > 90
     model = data.fit(data.truth)
     found = estimate(model, data.scene, model.samples_)
-    assert list(found) == ["LDTSA", "PCA", "LDA"]
+    assert list(found) == ["LDTSA", "random forest"]
     assert max(each.overall_accuracy for each in found.values()) < 0.55
 
 

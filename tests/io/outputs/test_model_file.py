@@ -82,3 +82,38 @@ def test_other_damaged_and_newer_files_are_explained(tmp_path):
     np.savez(path, **arrays | {"ldtsa_model": np.frombuffer(json.dumps(header).encode(), "u1")})
     with pytest.raises(ld.LdtsaError, match="format 99.*Upgrade"):
         ld.SceneClassifier.load(path)
+
+
+def with_header(path, text):
+    np.savez_compressed(path, **dict(np.load(path)) | {"ldtsa_model": np.frombuffer(text.encode(), "u1")})
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["", "{}", "[]", '{"format": 0}', '{"format": 2, "parts": [], "content": {"dict": {}}}', "[" * 5000],
+    ids=lambda header: header[:20],
+)
+def test_a_broken_header_is_refused_by_name(tmp_path, header):
+    _, path = saved(tmp_path)
+    with_header(path, header)
+    with pytest.raises(ld.LdtsaError, match="model.npz is not a model file, or is damaged"):
+        ld.SceneClassifier.load(path)
+
+
+def test_padding_is_refused_before_it_is_unpacked(tmp_path, monkeypatch):
+    _, path = saved(tmp_path)
+    arrays = dict(np.load(path))
+    with_header(path, " " * (20 << 20))
+    with pytest.raises(ld.LdtsaError, match="model.npz has a header of 20.*limit.*16"):
+        ld.SceneClassifier.load(path)
+    np.savez_compressed(path, **arrays, padding=np.zeros(70 << 20, "u1"))
+    monkeypatch.delattr(np.lib.npyio.NpzFile, "__getitem__")
+    with pytest.raises(ld.LdtsaError, match="model.npz would unpack .* to 70.*limit"):
+        ld.SceneClassifier.load(path)
+
+
+def test_a_file_names_no_module_of_today(tmp_path):
+    _, path = saved(tmp_path, reducer=make_pipeline(StandardScaler(), ld.LDTSA(3)))
+    content = b"".join(array.tobytes() for array in np.load(path).values())
+    assert b"ldtsa_dask.estimator" in content
+    assert ld.LDTSA.__module__.encode() not in content
