@@ -11,11 +11,12 @@ from typing import Any
 import xarray as xr
 
 from ..errors import LdtsaError, listing, redact
-from ..io.outputs import files, sources, staging, store
+from ..io.outputs import files, staging, store
 from ..io.outputs.claims import claim
 from ..io.outputs.cog import Visitor, write_geotiffs
 from ..io.outputs.filling import Filling
 from ..io.outputs.record import Record
+from ..io.outputs.sources import Sources
 from ..io.outputs.store import Store
 from ..io.outputs.targets import exists_error, require_all_apart, require_free_file, write_text
 from ..io.scenes import open_layer
@@ -81,14 +82,15 @@ class Folder:
         `read` are the rasters that the model and the map come from. A run whose rasters changed is another.
         """
         require_all_apart([f"{self.target}/{name}" for name in (*_MEMBERS, NEXT)], inputs)
+        sources = Sources(read)
         begun = recipe_in(self.place)
         stamp = f"# run {run_id}\n"
         _, found, state = begun.removesuffix(stamp).rpartition(_SOURCES)
-        self.resuming = bool(found) and begun.endswith(stamp) and not sources.have_changed(read, state)
+        self.resuming = bool(found) and begun.endswith(stamp) and not sources.have_changed(state)
         if begun and not self.resuming and not self.overwrite:
             raise exists_error(self.target, store.ANOTHER_JOB)
         if not self.resuming:
-            state = sources.state_of(read) + "\n"
+            state = sources.state() + "\n"
         self.recipe = recipe + _SOURCES + state + stamp
 
     def begin(self, afresh: bool) -> None:

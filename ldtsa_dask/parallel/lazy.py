@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -89,12 +88,6 @@ def urls_of(array: xr.DataArray) -> tuple[str, ...]:
     if array.encoding.get("source"):
         urls.append(array.encoding["source"])
     return tuple(urls)
-
-
-def mentions(array: xr.DataArray, name: str) -> set[str]:
-    """Paths ending in `name` anywhere in an array's graph, which is how other libraries' inputs show."""
-    paths = foreign_objects(array, lambda value: isinstance(value, str | os.PathLike))
-    return {os.fspath(path) for path in paths if os.path.basename(path) == name}
 
 
 def foreign_objects(array: xr.DataArray, wanted: Callable[[object], bool]) -> list[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
+from functools import cached_property
 
 import xarray as xr
 from dask.base import tokenize
@@ -12,9 +13,10 @@ from ...parallel.lazy import rasters_of, urls_of
 from ...parallel.scheduling import require_on_workers
 from ...parallel.writing import TileWork
 from ...scene.arrays import grid_of
-from . import sources
 from .dataset import prepared
+from .foreign import zarr_stores
 from .record import Record
+from .sources import Sources
 from .store import ANOTHER_JOB, FORMAT, Store, require_ours
 from .targets import exists_error, require_visible
 
@@ -47,7 +49,7 @@ class Filling:
             record.resume()
             done = record.finished()
         else:
-            state = sources.state_of(self._sources, self.plan.tiles)
+            state = self._sources.state(self.plan.tiles)
             store = Store.create(place, self.data, self.work.tiling, self.job, self.plan.tiles)
             record.begin(state)
             done = {}
@@ -57,10 +59,16 @@ class Filling:
             warnings.warn(f"In {tiles} of {self.plan.tiles} tiles: {complaint}", stacklevel=4)
         return store, totals.counts
 
-    @property
-    def _sources(self) -> list[str]:
-        # After an operation of xarray's, the scene's files cannot be told from the other inputs.
-        return self.work.sources or self.inputs
+    @cached_property
+    def _sources(self) -> Sources:
+        """What the tiles are read from. A model's training data is left out where it can be told apart."""
+        urls = list(self.work.sources or self.inputs)
+        stores = {}
+        for name, array in self.data.items():
+            if not self.work.rasters[str(name)].urls:  # changed in xarray
+                urls += urls_of(array)
+            stores |= zarr_stores(array)
+        return Sources([*urls, *stores], {url: fs for url, fs in stores.items() if fs})
 
     def _resumable(self, record: Record, target: str, overwrite: bool) -> Store | None:
         """The store that an earlier run of this job began. Any other store there is removed."""
@@ -69,7 +77,7 @@ class Filling:
             return None
         state = record.sources() if store.job == self.job and store.has_its_chunks() else None
         if state is not None:
-            if not sources.have_changed(self._sources, state):
+            if not self._sources.have_changed(state):
                 return store
             if not overwrite:
                 raise exists_error(target, ANOTHER_JOB)

@@ -9,13 +9,13 @@ from contextlib import nullcontext
 import xarray as xr
 
 from ...errors import LdtsaError, listing, redact
-from ...parallel.lazy import mentions
 from ...parallel.memory import Plan
 from ..storage import file_name
 from . import staging, store
 from .claims import claim, resolved
 from .cog import write_geotiffs
 from .filling import Filling
+from .foreign import paths_named
 from .targets import require_apart
 
 _TIFF = (".tif", ".tiff")
@@ -73,7 +73,7 @@ def write_and_count(
     inputs = list(filling.inputs)
     if overwrite:
         for array in filling.data.values():
-            inputs += mentions(array, file_name(url))
+            inputs += paths_named(array, file_name(url))
     require_apart(url, inputs)
 
     with nullcontext() if dry_run else claim(url):

@@ -14,10 +14,12 @@ import os
 import re
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from functools import partial
+
+from fsspec import AbstractFileSystem
 
 from ..readers.common import is_store
 from ..storage import file_name, is_local, list_files, locate, remote, token
@@ -27,35 +29,56 @@ from . import files
 LISTED = 10_000
 LISTED_A_TILE = 200
 #: Where the clients of S3, Azure and the others give a file's time.
-_TIME_KEYS = ("LastModified", "last_modified", "mtime")
+_TIME_KEYS = ("LastModified", "last_modified", "mtime", "created")
 _SINGLE_FILE = re.compile(
     r"\.(tiff?|jp2|vrt|nc4?|h5|he5|hdf5?|hdr|img|dat|bil|bip|bsq|mat|np[yz]|xml|json)$", re.I
 )
 
 
-def state_of(urls: Sequence[str], tiles: int = 0) -> str:
-    """One line of text for `have_changed`. It holds no URL, since those may hold passwords."""
-    now = time.time()
+class Sources:
+    """The zarr stores among some inputs. `opened_with` are the file systems of those that a user opened."""
 
-    def state(url: str) -> str | float:
-        listed = list_files(url, LISTED + LISTED_A_TILE * tiles)
-        return now if listed is None else _digest(listed)
+    def __init__(
+        self, urls: Sequence[str], opened_with: Mapping[str, AbstractFileSystem] | None = None
+    ) -> None:
+        self.opened_with = opened_with or {}
+        # One bucket may go by several protocols, as gs:// and gcs:// do.
+        paths = {url.partition("://")[2] for url in self.opened_with}
+        others = [url for url in urls if url.partition("://")[2] not in paths and _may_be_store(url)]
+        self.stores = list(dict.fromkeys([*self.opened_with, *others]))
 
-    stores = _possible_stores(urls)
-    states = files.for_each(stores[0], state, stores) if stores else []
-    return json.dumps(dict(zip(map(token, stores), states, strict=True)))
+    def state(self, tiles: int = 0) -> str:
+        """One line of text for `have_changed`. It holds no URL, since those may hold passwords."""
+        now = time.time()
 
+        def state_of(url: str) -> str | float:
+            listed = None if url in self.opened_with else list_files(url, LISTED + LISTED_A_TILE * tiles)
+            return now if listed is None else _digest(listed)
 
-def have_changed(urls: Sequence[str], state: str) -> bool:
-    earlier = json.loads(state)
-    for url in _possible_stores(urls):
-        noted = earlier.get(token(url))
-        if isinstance(noted, str):
-            if _digest(list_files(url) or {}) != noted:
-                return True
-        elif noted is None or any(_may_be_after(when, noted) for when in _times_of_change(url)):
+        states = files.for_each(self.stores[0], state_of, self.stores) if self.stores else []
+        return json.dumps(dict(zip(map(token, self.stores), states, strict=True)))
+
+    def have_changed(self, state: str) -> bool:
+        earlier = json.loads(state)
+        return any(self._has_changed(url, earlier.get(token(url))) for url in self.stores)
+
+    def _has_changed(self, url: str, noted: str | float | None) -> bool:
+        if noted is None:
             return True
-    return False
+        if isinstance(noted, str):
+            return _digest(list_files(url) or {}) != noted
+        return any(_may_be_after(when, noted) for when in self._times_of_change(url))
+
+    def _times_of_change(self, url: str) -> Iterable[float]:
+        if is_local(url):
+            return _times_on_disk(url)
+        if url in self.opened_with:
+            return _times_in_bucket(self.opened_with[url], url)
+        if not is_store(url):
+            return ()
+        if remote.is_web(url):
+            return files.for_each(url, partial(_time_on_web, url), _chunk_keys(url))
+        return _times_in_bucket(*locate(url))
 
 
 def _may_be_after(when: float, start: float) -> bool:
@@ -67,32 +90,25 @@ def _digest(listed: dict[str, str]) -> str:
     return token(sorted(listed.items()))
 
 
-def _possible_stores(urls: Sequence[str]) -> list[str]:
-    """Without a request for each of a mosaic's files."""
-
-    def is_possible(url: str) -> bool:
-        if is_local(url):
-            return os.path.isdir(url)
-        return "::" not in url and not _SINGLE_FILE.search(file_name(url))
-
-    return [url for url in dict.fromkeys(urls) if is_possible(url)]
-
-
-def _times_of_change(url: str) -> Iterator[float]:
+def _may_be_store(url: str) -> bool:
+    """Told without a request for each of a mosaic's files."""
     if is_local(url):
-        # Unlike the time of modification, copying an older chunk into place cannot turn this one back.
-        for folder, _, names in os.walk(url, followlinks=True):
-            yield os.stat(folder).st_ctime
-            yield from (os.stat(os.path.join(folder, name)).st_ctime for name in names)
-    elif not is_store(url):
-        return
-    elif remote.is_web(url):
-        yield from files.for_each(url, partial(_time_on_web, url), _chunk_keys(url))
-    else:
-        fs, path = locate(url)
-        for info in fs.find(path, detail=True).values():
-            when = next((info[key] for key in _TIME_KEYS if key in info), math.inf)
-            yield when.timestamp() if isinstance(when, datetime) else when
+        return os.path.isdir(url)
+    return "::" not in url and not _SINGLE_FILE.search(file_name(url))
+
+
+def _times_on_disk(store: str) -> Iterator[float]:
+    """Unlike the time of modification, these are not turned back by copying an older chunk into place."""
+    for folder, _, names in os.walk(store, followlinks=True):
+        yield os.stat(folder).st_ctime
+        for name in names:
+            yield os.stat(os.path.join(folder, name)).st_ctime
+
+
+def _times_in_bucket(fs: AbstractFileSystem, path: str) -> Iterator[float]:
+    for info in fs.find(path, detail=True).values():
+        when = next((info[key] for key in _TIME_KEYS if key in info), math.inf)
+        yield when.timestamp() if isinstance(when, datetime) else when
 
 
 def _chunk_keys(url: str) -> Iterator[str]:

@@ -12,6 +12,7 @@ import xarray as xr
 
 import ldtsa_dask as ld
 from ldtsa_dask.io.outputs import files, sources
+from ldtsa_dask.io.outputs.sources import Sources
 from tests.s3 import bucket, s3_environment, upload  # noqa: F401
 from tests.scenes import fields
 
@@ -65,38 +66,46 @@ def test_one_rewritten_chunk_among_many_is_noticed(source, tmp_path, interrupted
     np.testing.assert_array_equal(ld.open_scene(tmp_path / name)[:, :2, 4:6], SCENE[:, 18:20, 18:20])
 
 
-def test_so_it_is_in_a_store_that_xarray_opened(small, tmp_path, interrupted):
-    def opened():
-        return xr.open_zarr(small, mask_and_scale=False).scene.chunk(y=16, x=16)
+@pytest.mark.parametrize("place", ["disk", pytest.param("bucket", marks=pytest.mark.slow)])
+def test_so_it_is_in_a_store_that_xarray_opened(small, tmp_path, interrupted, request, place):
+    url = str(small)
+    if place == "bucket":
+        url = upload(small, request.getfixturevalue("bucket"))
+        time.sleep(1)  # buckets tell whole seconds
 
-    interrupted(ld.write, opened(), tmp_path / "out.zarr")
-    shutil.copy(small / "scene/c/0/1/1", small / "scene/c/0/0/0")
+    def opened():
+        return xr.open_zarr(url, mask_and_scale=False).scene.chunk(y=15, x=15)
+
+    for name in ("resumed.zarr", "refused.zarr"):
+        interrupted(ld.write, opened(), tmp_path / name)
+    ld.write(opened(), tmp_path / "resumed.zarr")
+    files.put(f"{url}/{CHUNK}", files.read(f"{url}/scene/c/0/1/1"))
     with pytest.raises(FileExistsError, match="another model, source or options"):
-        ld.write(opened(), tmp_path / "out.zarr")
+        ld.write(opened(), tmp_path / "refused.zarr")
 
 
 @pytest.mark.parametrize("change", ["rewritten", "removed", "restored with its old time"])
 def test_every_kind_of_change_on_a_disk(small, size, change):
     urls = [str(small)]
-    state = sources.state_of(urls)
-    assert not sources.have_changed(urls, state)
+    state = Sources(urls).state()
+    assert not Sources(urls).have_changed(state)
     tick()
     if change == "removed":
         (small / CHUNK).unlink()
     else:
         copy = shutil.copy if change == "rewritten" else shutil.copy2
         copy(small / "scene/c/0/1/1", small / CHUNK)
-    assert sources.have_changed(urls, state)
+    assert Sources(urls).have_changed(state)
 
 
 @pytest.mark.slow
 def test_in_a_bucket(small, size, bucket):  # noqa: F811
     urls = [upload(small, bucket)]
     time.sleep(1)  # buckets and web servers tell whole seconds
-    state = sources.state_of(urls)
-    assert not sources.have_changed(urls, state)
+    state = Sources(urls).state()
+    assert not Sources(urls).have_changed(state)
     files.put(f"{urls[0]}/{CHUNK}", (small / "scene/c/0/1/1").read_bytes())
-    assert sources.have_changed(urls, state)
+    assert Sources(urls).have_changed(state)
 
 
 @pytest.mark.slow
@@ -106,13 +115,13 @@ def test_on_a_web_server(small):
         try:
             port = server.stdout.readline().split()[5]
             urls = [f"http://127.0.0.1:{port}/scene.zarr"]
-            state = sources.state_of(urls)
-            assert not sources.have_changed(urls, state)
+            state = Sources(urls).state()
+            assert not Sources(urls).have_changed(state)
             shutil.copy(small / "scene/c/0/1/1", small / CHUNK)
-            assert sources.have_changed(urls, state)
+            assert Sources(urls).have_changed(state)
         finally:
             server.terminate()
 
 
 def test_single_files_cost_no_request():
-    assert sources.state_of([f"unknown://bucket/{n}.tif?signature=1" for n in range(3)]) == "{}"
+    assert Sources([f"unknown://bucket/{n}.tif?signature=1" for n in range(3)]).state() == "{}"
