@@ -106,6 +106,7 @@ _add_job(
     options.output("OUT", "A .zarr for classes and confidence, or a .tif for classes."),
     options.flag("--probabilities", "Add each class's probability; a .tif gets only these."),
     options.flag("--novelty", "Add how unlike the training spectra each pixel is; a .tif gets only this."),
+    options.unknown("as in the fit"),
 )
 _add_job(
     "transform",

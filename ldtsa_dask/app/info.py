@@ -14,7 +14,7 @@ from ..io.outputs import store
 from ..io.outputs.model_file import is_model
 from ..io.scenes import SeveralDates, open_layer, open_scene
 from ..io.storage import absolute, exists, file_name
-from ..model.mapper import OUTPUTS as LAYERS
+from ..model.layers import LAYERS
 from ..parallel.lazy import raster_of, urls_of
 from ..scene.arrays import bands_of, grid_of, legend_of
 from . import folder

@@ -49,6 +49,11 @@ def output(metavar: str, text: str, required: bool = True) -> Decorator:
     return single("-o", "--output", metavar=metavar, required=required, help=text)
 
 
+def unknown(default: str) -> Decorator:
+    text = f'Map pixels unlike all training spectra as "unknown". [default: {default}]'
+    return single("--unknown/--no-unknown", help=text)
+
+
 def _level(text: str) -> str | int:
     if text == "auto":
         return text
@@ -111,9 +116,6 @@ CONTEXT = single(
 RANDOM_STATE = single(
     "--random-state", type=click.IntRange(min=0), metavar="N", help="Seed of every random choice."
 )
-UNKNOWN = single(
-    "--unknown/--no-unknown", help='Map pixels unlike all training spectra as "unknown". [default: unknown]'
-)
 FITTING = together(
     single(
         "--colours",
@@ -122,7 +124,7 @@ FITTING = together(
     ),
     CONTEXT,
     single("--n-components", type=POSITIVE, metavar="N", help="Size of the reduced cube. [default: chosen]"),
-    UNKNOWN,
+    unknown("yes"),
     single("--max-per-class", type=POSITIVE, metavar="N", help="Most training pixels of a class."),
     RANDOM_STATE,
 )

@@ -174,6 +174,8 @@ class Predict(Transform):
     job: str = "predict"
     probabilities: bool = False
     novelty: bool = False
+    #: By default, as the model was fitted.
+    unknown: bool | None = None
 
 
 class Suggest(OnScene):

@@ -145,13 +145,15 @@ def test_fills_and_unknown_pixels_are_counted_and_novelty_is_written(ok):
 
     said = ok("predict model.npz cloudy.tif --novelty -o map.zarr")
     assert "210 pixels hold an undeclared fill" in said
-    assert f"{30 / 57:.0%}"[:-2] in said
+    assert f"{30 / 57:.1%} of the map is unknown" in said
     assert "cloud" in said
     result = xr.open_zarr("map.zarr")
     assert (result.classes[30:] == result.classes.attrs["unknown"]).all()
     assert result.novelty[30:].min() > result.novelty[3:30].max()
     ok("predict model.npz cloudy.tif --novelty -o novelty.tif")
     np.testing.assert_array_equal(open_layer("novelty.tif"), result.novelty)
+    assert "unknown" not in ok("predict model.npz cloudy.tif --no-unknown -o known.tif")
+    assert set(np.unique(open_layer("known.tif")[3:])) <= {1, 2, 3, 4}
 
 
 def test_the_unlabelled_values_of_a_label_raster_can_be_given(ok):

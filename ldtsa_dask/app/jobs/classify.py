@@ -15,6 +15,7 @@ from ...io.storage import token
 from ...labels import Labels
 from ...labels.reading.columns import Absent
 from ...labels.sampling import require_overlap, sample
+from ...model.layers import DEFAULT_LAYERS
 from ...parallel.lazy import raster_of, urls_of
 from ...plot.digest import Digest
 from ...scene.arrays import grid_of
@@ -30,7 +31,7 @@ from .inputs import labels_of, scene_of
 from .writing import describe_fills
 
 _NO_ESTIMATE = "Accuracy is unknown: no class has a second polygon or patch to hold out. Add some, or --test."
-_LAYERS = ("components", "classes", "confidence")
+_LAYERS = (*DEFAULT_LAYERS, "novelty")
 
 
 def classify(job: recipe.Classify) -> None:
@@ -117,7 +118,7 @@ def _map_and_report(
     digest = Digest(results["classes"], scene)
     for part in out.export(digest.of_tile):
         digest.add(part)
-    layers = {name: out.layer(name) for name in folder.GEOTIFFS if name in results}
+    layers = {name: out.layer(name) for name in folder.GEOTIFFS}
     tested = None
     if test is not None:
         tested = assess(layers["classes"], test, probability_sample=job.probability_sample)

@@ -45,6 +45,8 @@ def unfitted(job: recipe.Fit) -> SceneClassifier:
         context=job.context,
         max_per_class=job.max_per_class,
         random_state=job.random_state,
+        unknown=job.unknown,
+        n_components=job.n_components,
     )
 
 
