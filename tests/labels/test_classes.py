@@ -73,6 +73,7 @@ def test_a_column_that_numbers_the_polygons_is_passed_over():
         {"label": [f"P{n}" for n in range(12)], "kind": COVER},
         {"name": [f"field {n}" for n in range(12)]},
         {"class_id": range(12)},
+        {"type": range(6), "site": list("xxxyyy")},
         {"poly_id": [1, 2, 3] * 4},
     ],
 )

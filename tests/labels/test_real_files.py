@@ -33,6 +33,7 @@ def test_potsdam(data):
     [
         ("enmapbox/landcover_berlin_point.gpkg", "level_2", None, 5),
         ("enmapbox/landcover_point_multipart_3035.gpkg", "level_1", None, 4),
+        ("neon_points/sample.shp", "taxonID", None, 5),
         ("neon_points/sample_neon.csv", "taxonID", None, 6),
         ("muufl_mat/MUUFL_Gulfport_GroundTruth.csv", "Targets_Type", 32616, 9),
     ],
@@ -41,11 +42,6 @@ def test_field_files_list_their_columns_and_then_open(data, name, column, crs, c
     with pytest.raises(LdtsaError, match=column):
         open_labels(data / "formats" / name, crs=crs)
     assert len(open_labels(data / "formats" / name, column=column, crs=crs).legend.codes) == classes
-
-
-def test_columns_that_number_the_trees_are_passed_over(data):
-    labels = open_labels(data / "formats/neon_points/sample.shp")
-    assert labels.legend.names == ("ACRU", "BEPA", "PIST", "QUAL", "QURU")
 
 
 def test_the_berlin_library_on_potsdam(data):

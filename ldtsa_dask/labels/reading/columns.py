@@ -106,8 +106,10 @@ def _only_candidate(table: pd.DataFrame) -> str:
     named = [name for name in table.columns if _CLASS_COLUMN.fullmatch(column_key(name))]
     repeating = [name for name, values in usable.items() if 1 < values.nunique() <= values.count() / 2]
     ids = [name for name, values in usable.items() if _holds_ids(name, values, bool(repeating))]
+    # The user may have meant one of these after all: a few rows can each have a code of their own.
+    codes = [name for name in ids if len(table) <= _FEW_ROWS and is_whole(usable[name])]
+    misleading = [name for name in ids if name in named or (name in codes and not is_id_heading(name))]
     usable = {name: values for name, values in usable.items() if name not in ids}
-    misleading = [name for name in named if name in ids]
     named = [name for name in named if name not in ids]
 
     if len(named) == 1:
@@ -118,7 +120,7 @@ def _only_candidate(table: pd.DataFrame) -> str:
     if not varied and not ids:
         varied = list(usable)
     choices = [[name for name in named if name in usable]] if len(named) > 1 else []
-    if not misleading:  # or the user may have meant it, and is asked
+    if not misleading:
         choices.append(varied)
     for group in choices:
         # A column of names and a column of their codes are one choice.
