@@ -30,6 +30,7 @@ class Assessment:
     overall_accuracy, overall_interval : the share of the labels that the map gets right, and (low, high).
     average_interval, producers_interval, users_interval : (low, high) of the other accuracies.
     fields : the number of fields that the labels lie in.
+    weighted : whether the overall accuracy weights the labels, and so differs from the matrix's.
     notes : sentences on what was left out and what may bias the result.
     pixels, hectares : ndarray of shape (classes,) or None
         Each class's extent on the map. There are no hectares without a CRS.
@@ -53,6 +54,7 @@ class Assessment:
     producers_interval: Interval
     users_interval: Interval
     fields: int
+    weighted: bool = False
     notes: tuple[str, ...] = ()
     pixels: np.ndarray | None = None
     hectares: np.ndarray | None = None
@@ -112,6 +114,7 @@ class Assessment:
             producers_interval=intervals.producers,
             users_interval=intervals.users,
             fields=round(cells.fields.sum()),
+            weighted=weighted is not None,
         )
 
     @property
@@ -185,6 +188,7 @@ class Assessment:
             "method": self.method,
             "n": self.n,
             "fields": self.fields,
+            "weighted": self.weighted,
             "overall_accuracy": self.overall_accuracy,
             "overall_interval": [float(end) for end in self.overall_interval],
             "average_accuracy": self.average_accuracy,

@@ -68,6 +68,8 @@ def _headlines(assessment: Assessment) -> list[str]:
     else:
         lines.append(f"From {assessment.n:,} labels: {assessment.method}.")
         lines.append(f"The 95% intervals, in brackets, count fields ({assessment.fields:,}), not pixels.")
+    if assessment.weighted:
+        lines.append("Labels are weighted in the overall accuracy; the other figures are plain counts.")
     if assessment.legend.unknown is not None:
         share = written_share(assessment.unknown_share)
         line = f"Mapped as unknown, and counted as errors: {share} of the labels"

@@ -77,11 +77,6 @@ def make_report(
     digest : of the results. Without it they are read here.
     fills : pixels that hold an undeclared fill, and so got no class.
     """
-    if not hasattr(model, "band_importance_"):
-        import pandas as pd
-
-        model.band_importance_ = pd.Series(0.0, model.model_.band_index)
-        model.component_importance_ = np.zeros(model.model_.n_components)
     digest = digest or Digest(results["classes"], scene).read(results)
     accuracy = tested or next(iter(estimates.values()), None)
     values = {
@@ -91,8 +86,7 @@ def make_report(
         "unknown": _unknown(digest),
         "undeclared_fill_pixels": int(fills),
         "labels": model.summary_.to_dict(),
-        "band_importance": {str(band): float(share) for band, share in model.band_importance_.items()},
-        "component_importance": np.asarray(model.component_importance_, float).tolist(),
+        **_importance(model),
         "settings": model.settings_,
         "scene": scene_facts(scene),
         "model": model.facts(),
@@ -111,8 +105,8 @@ def make_report(
         shown=shown,
         folded=folded,
         confusion=_confusion(accuracy, rows) if accuracy else None,
-        band_chart=_band_chart(model),
-        component_chart=_component_chart(values["component_importance"]),
+        band_chart=values["band_importance"] and _band_chart(model),
+        component_chart=values["component_importance"] and _component_chart(values["component_importance"]),
         label_notes=model.summary_.notes,
     )
     indent = 1 if len(rows) <= _MOST_INDENTED else None
@@ -145,6 +139,15 @@ def _unknown(digest: Digest) -> dict[str, Any] | None:
     total = digest.extents.pixels.total()
     share = pixels / max(total, 1)
     return {"code": code, "pixels": pixels, "share": share, "note": describe_unknown(pixels, total)}
+
+
+def _importance(model: SceneClassifier) -> dict[str, Any]:
+    if model.model_.importance is None:  # a model of format 1
+        return {"band_importance": None, "component_importance": None}
+    return {
+        "band_importance": {str(band): float(share) for band, share in model.band_importance_.items()},
+        "component_importance": model.component_importance_.tolist(),
+    }
 
 
 def _rows(values: dict[str, Any], legend: Legend) -> dict[int, dict[str, Any]]:

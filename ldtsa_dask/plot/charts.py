@@ -72,7 +72,7 @@ def samples(model: SceneClassifier, which: Sequence[int] = (1, 2), *, ax: Axes |
     table = _training(model)
     # Shuffled, so that no class is always on top.
     order = np.random.default_rng(0).permutation(len(table.y))[:_MOST_POINTS]
-    reduced = np.asarray(model.model_.reducer.transform(table.X[order]))
+    reduced = np.asarray(model.reducer_.transform(table.X[order]))
     places = np.searchsorted(table.legend.codes, table.y[order])
     if reduced.shape[1] == 1:
         points = np.column_stack([reduced[:, 0], places + 1])
@@ -109,33 +109,43 @@ def loadings(model: SceneClassifier, which: Sequence[int] | None = None, *, ax: 
     """
     _require_fitted(model)
     if which is None:
-        which = range(1, min(3, model.model_.n_components) + 1)
-    chosen = _standard_weights(model)[:, _positions(model, which)]
+        which = range(1, min(3, model.n_components_) + 1)
+    spread, unit = _band_steps(model)
+    chosen = _weights(model, spread)[:, _positions(model, which)]
     ax = canvas.axes(ax)
     axis = _band_axis(ax, model)
     ax.axhline(0, color="0.8", linewidth=0.8)
     for number, weights in zip(which, chosen.T, strict=True):
         scaled = weights / (np.abs(weights).max() or 1)
         ax.plot(axis.x, axis.arranged(scaled), label=f"Component {number}", **_line_style(axis))
-    ax.set(title="Band loadings", ylabel="Relative weight of one standard deviation")
+    ax.set(title="Band loadings", ylabel=f"Relative weight of {unit}")
     ax.legend(**canvas.BESIDE)
     return ax
 
 
-def _standard_weights(model: SceneClassifier) -> np.ndarray:
-    """How far each component moves for one standard deviation of each band, as (band, component)."""
+def _band_steps(model: SceneClassifier) -> tuple[np.ndarray, str]:
+    """A step in each band that makes their weights comparable, and its name."""
+    if model.model_.importance is not None:
+        return model.band_spread_, "one standard deviation"
+    # A model of format 1 does not record the spread.
+    if model.samples_ is not None:
+        return model.samples_.X.std(axis=0), "one standard deviation"
+    return np.ones(len(model.model_.centre)), "one raw unit (this model records no spread)"
+
+
+def _weights(model: SceneClassifier, spread: np.ndarray) -> np.ndarray:
+    """How far each component moves for a step of `spread` in each band, as (band, component)."""
     centre = model.model_.centre
-    spread = getattr(model, "band_spread_", 1.0)
 
     def moved(steps: np.ndarray) -> np.ndarray:
-        ends = np.asarray(model.model_.reducer.transform(centre + steps * spread))
-        return ends - np.asarray(model.model_.reducer.transform(centre[None]))
+        ends = np.asarray(model.reducer_.transform(centre + steps * spread))
+        return ends - np.asarray(model.reducer_.transform(centre[None]))
 
     # Any linear reducer shows its weights in single steps; two more spectra show whether it is one.
     weights = moved(np.eye(len(centre)))
     mixed = np.outer([2, -1], np.ones(len(centre)))
     if not np.allclose(mixed @ weights, moved(mixed), rtol=1e-3, atol=1e-3 * np.abs(weights).max()):
-        raise LdtsaError(f"{type(model.model_.reducer).__name__} is not linear, so it has no band loadings.")
+        raise LdtsaError(f"{type(model.reducer_).__name__} is not linear, so it has no band loadings.")
     return weights
 
 
@@ -153,7 +163,7 @@ def band_importance(model: SceneClassifier, *, ax: Axes | None = None) -> Axes:
     >>> int(np.argmax(heights))
     2
     """
-    _require_fitted(model)
+    _require_importance(model)
     shares = np.asarray(model.band_importance_)
     ax = canvas.axes(ax)
     axis = _band_axis(ax, model)
@@ -175,7 +185,7 @@ def component_importance(model: SceneClassifier, *, ax: Axes | None = None) -> A
     >>> round(sum(bar.get_height() for bar in component_importance(model).patches).item())
     100
     """
-    _require_fitted(model)
+    _require_importance(model)
     percent = 100 * np.asarray(model.component_importance_)
     numbers = np.arange(1, len(percent) + 1)
     ax = canvas.axes(ax)
@@ -225,6 +235,12 @@ def _require_fitted(model: SceneClassifier) -> None:
         )
 
 
+def _require_importance(model: SceneClassifier) -> None:
+    _require_fitted(model)
+    if model.model_.importance is None:
+        raise LdtsaError("A model of format 1 does not record its bands' importance. Fit it again.")
+
+
 def _training(model: SceneClassifier) -> Samples:
     _require_fitted(model)
     if model.samples_ is None:
@@ -239,7 +255,7 @@ def _add_legend(ax: Axes, table: Samples) -> None:
 
 
 def _positions(model: SceneClassifier, which: Sequence[int]) -> list[int]:
-    count = model.model_.n_components
+    count = model.n_components_
     if not set(which) <= set(range(1, count + 1)):
         raise LdtsaError(f"which is {which!r}; expected components from 1 to {count}.")
     return [n - 1 for n in which]

@@ -13,12 +13,12 @@ import xarray as xr
 from ..accuracy.extents import indexed, map_legend, nodata_code
 from ..errors import LdtsaError, listing
 from ..labels.layers import Layer, has_class
+from ..model.novelty import UNKNOWN_ABOVE
 from ..parallel.lazy import source_of
 from ..scene.arrays import bands_of
 from ..scene.legend import Legend
 from . import channels
 from .frame import Frame
-from .interim import UNKNOWN_ABOVE
 from .overview import Overview, overview
 
 #: More distinct values than this are not class codes.

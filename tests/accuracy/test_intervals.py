@@ -50,6 +50,7 @@ def test_weights_change_the_overall_accuracy_alone():
     assert report.overall_accuracy == approx(0.2)
     assert report.overall_interval[0] < 0.2 < report.overall_interval[1]
     assert report.average_accuracy == approx(0.75)
+    assert "weighted in the overall accuracy" in str(report)
     with pytest.raises(LdtsaError, match="3 true classes and 2 weights"):
         Assessment.from_predictions([1, 1, 2], [1, 2, 2], LEGEND, "", weights=[1, 1])
     with pytest.raises(LdtsaError, match="not negative"):

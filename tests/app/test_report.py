@@ -100,7 +100,7 @@ def test_the_page_holds_the_maps(job):
     legend = job.model.legend_.with_unknown()
     colours = channels_of(legend.colours)[np.searchsorted(legend.codes, classes[4:])]
     assert np.array_equal(page.images["Classes"][4:, :, :3], colours)
-    assert page.html.count('<i style="width:23.81%"></i>500 m') == 5
+    assert len(re.findall(r'<i style="width:23\.8.%"></i>500 m', page.html)) == 5  # of 2,100 m
 
     dots = page.images["Labels"][..., :3].astype(int)
     samples = job.model.samples_

@@ -1,3 +1,6 @@
+import copy
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from matplotlib.colors import to_hex
@@ -101,6 +104,17 @@ def test_a_loaded_model_has_loadings_but_no_pixels(model, tmp_path):
         ld.plot.spectra(loaded)
     with pytest.raises(ld.LdtsaError, match="not a fitted"):
         ld.plot.samples(ld.SceneClassifier())
+
+
+def test_a_model_of_format_1_has_loadings_but_no_importance(model):
+    old = copy.copy(model)
+    old.model_ = replace(model.model_, importance=None)
+    expected = ld.plot.loadings(model).lines[1].get_ydata()
+    assert np.allclose(ld.plot.loadings(old).lines[1].get_ydata(), expected, atol=0.02, equal_nan=True)
+    old.samples_ = None
+    assert "raw unit" in ld.plot.loadings(old).get_ylabel()
+    with pytest.raises(ld.LdtsaError, match="Fit it again"):
+        ld.plot.band_importance(old)
 
 
 def test_confusion_has_true_classes_in_rows():

@@ -8,7 +8,7 @@ from affine import Affine
 from matplotlib.colors import to_hex
 
 import ldtsa_dask as ld
-from ldtsa_dask.plot.interim import UNKNOWN_ABOVE
+from ldtsa_dask.model.novelty import UNKNOWN_ABOVE
 from ldtsa_dask.scene.arrays import grid_of, legend_attrs, on_grid, scene_array
 from ldtsa_dask.scene.bands import Bands
 from ldtsa_dask.scene.grid import Grid
