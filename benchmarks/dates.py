@@ -58,7 +58,8 @@ def ours(model, source, time, side, output):
 
 def theirs(estimator, path, time, side, output):
     series = xr.open_zarr(path, consolidated=False).isel(y=slice(side), x=slice(side))
-    clear = series["reflectance"].where(series["cloud"] == 0).chunk(time=-1, y=256, x=256)
+    tile = min(256, side // 2)
+    clear = series["reflectance"].where(series["cloud"] == 0).chunk(time=-1, y=tile, x=tile)
     if time == "median":
         features = clear.median("time")
     else:
@@ -73,12 +74,12 @@ def main(side=2048):
     with harness.scratch() as folder:
         with harness.workers():
             path = store(folder / "series.zarr", side)
-        rows, cols, codes = cubes.labelled(side // 4, side // 4)
+        rows, cols, codes = cubes.labelled(side, side)
         labels = np.zeros((side, side), "uint8")
         labels[rows, cols] = codes
         timed = partial(harness.seconds_writing, folder=folder)
         harness.header("time=", "Pixels", "xarray (s)", "ldtsa (s)", "From xarray (s)", "Speed-up", "Worker")
-        for time, part in (("median", side // 2), ("1MS", side // 4)):
+        for time, part in (("median", side // 2), ("1MS", side // 8)):
             # New workers, so that their peak is that of our job alone.
             with harness.workers() as client:
                 model = ld.SceneClassifier(context=0).fit(

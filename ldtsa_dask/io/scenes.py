@@ -33,7 +33,7 @@ Path = str | os.PathLike[str]
 
 
 def open_scene(
-    source: Path | Iterable[Path] | xr.DataArray | xr.Dataset | Any,
+    source: Any,
     *,
     variable: Variables = None,
     bands: BandChoice = None,
@@ -151,7 +151,7 @@ def _open_xarray(
         feeds.append(feed)
     else:
         sources = with_nodata([own], options.nodata)
-        size = size or raster_of(array).given_size
+        size = size or getattr(raster_of(array), "given_size", None)  # type: ignore[arg-type]
     source = assemble(sources, options)
     window = aligned(source.grid, dates.grid)
     assert window is not None

@@ -38,12 +38,16 @@ def _transformer(source: str, target: str) -> pyproj.Transformer | None:
         raise LdtsaError(f"No transformation leads from {names}. Give the true CRS with crs=.") from error
 
 
-def moved(xs: np.ndarray, ys: np.ndarray, source: CRS | None, target: CRS | None) -> tuple[np.ndarray, ...]:
+def moved(
+    xs: np.ndarray, ys: np.ndarray, source: CRS | None, target: CRS | None
+) -> tuple[np.ndarray, np.ndarray]:
     """Map positions in another CRS, NaN where it has none. Without two CRSs they stay as they are."""
     warp = transformer(source, target)
     if warp is None:
         return xs, ys
-    return tuple(np.where(np.isfinite(values), values, np.nan) for values in warp.transform(xs, ys))
+    xs, ys = warp.transform(xs, ys)
+    known = np.isfinite(xs) & np.isfinite(ys)
+    return np.where(known, xs, np.nan), np.where(known, ys, np.nan)
 
 
 def in_degrees(crs: CRS | None) -> bool:

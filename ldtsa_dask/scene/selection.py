@@ -29,6 +29,7 @@ def select_bands(bands: Bands, choice: BandChoice) -> np.ndarray:
     """
     if choice is None:
         return np.arange(len(bands))
+    items: list[Any]
     if isinstance(choice, str):
         items = [choice] if choice in bands.labels else [item.strip() for item in choice.split(",")]
     elif isinstance(choice, tuple) and _is_pair(choice) and min(choice) > len(bands):

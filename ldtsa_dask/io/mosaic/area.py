@@ -44,7 +44,7 @@ class Area:
             return self.shape
 
         def project(points: np.ndarray) -> np.ndarray:
-            xs, ys = moved(*points.T, self.crs, DEGREES)
+            xs, ys = moved(points[:, 0], points[:, 1], self.crs, DEGREES)
             if np.isnan(xs).any():
                 raise LdtsaError(f"The aoi lies beyond the reach of its CRS, {self.crs}. Check that CRS.")
             return np.column_stack([np.unwrap(xs, period=360), ys])
@@ -208,7 +208,7 @@ def on_pixels(area: Area, grid: Grid) -> tuple[Grid, shapely.Geometry]:
         raise _outside(area, grid)
 
     def project(points: np.ndarray) -> np.ndarray:
-        xs, ys = moved(*points.T, crs, grid.crs)
+        xs, ys = moved(points[:, 0], points[:, 1], crs, grid.crs)
         if in_degrees(grid.crs):  # a change of datum may wrap longitudes beyond 180
             xs = near_longitude(xs, points[:, 0])
         rows, cols = grid.to_pixels(xs, ys)

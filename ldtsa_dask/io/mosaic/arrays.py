@@ -124,7 +124,6 @@ def fed_array(source: Source, feeds: Sequence[Feed], size: tuple[int, int] | Non
         new_axes={"band": len(source.bands)},
         adjust_chunks=dict(zip("yx", tiling.chunks, strict=True)),
         align_arrays=False,
-        concatenate=True,
         name=f"scene-{tokenize(source.token, tiling.size)}",
         meta=np.empty((0, 0, 0), source.dtype),
     )
@@ -139,11 +138,12 @@ class _Reader:
     names: list[str]
     corners: list[Any]
 
-    def __call__(self, windows: np.ndarray, *blocks: np.ndarray) -> np.ndarray:
+    def __call__(self, windows: np.ndarray, *blocks: list[list[np.ndarray]]) -> np.ndarray:
         window = windows[0, 0]
         with sharing():
             for name, corner, block in zip(self.names, self.corners, blocks, strict=True):
-                tile = (window.shifted(corner.top, corner.left), np.asarray(block))
+                # Dask wraps a block in a list for each axis that the result lacks.
+                tile = (window.shifted(corner.top, corner.left), np.asarray(block[0][0]))
                 read_once(name, lambda tile=tile: tile)  # type: ignore[misc]
             return self.source.read(window)
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from ...errors import LdtsaError
 from ...scene.axes import Variables
 from ...scene.geometry import aligned
 from ...scene.grid import Grid
+from ...scene.resampling import on_one_spectrum
 from ...scene.selection import BandChoice, select_bands
 from ...scene.source import Source
 from ...scene.views.bands import with_bands
@@ -59,7 +61,7 @@ def open_files(entries: Sequence[Any], variable: Variables = None, options: Opti
         [*origins, *filter(is_stac, entries)],
         named={url for url, origin in origins.items() if origin == "named"},
         variable=variable,
-        bounds=options.area and options.area.search_bounds(),
+        bounds=options.area.search_bounds() if options.area else None,
         offset_given=options.offset is not None,
     )
     urls = rasters_among(rest, origins)
@@ -83,7 +85,7 @@ def assemble(sources: list[Source], options: Options) -> Source:
     require_placed(sources, options.crs)
     if options.time is not None:
         sources = [date for source in sources for date in split_dates(source)]
-    layers = mask.layers(sources[0].grid)
+    layers = mask.layers(sources[0].grid, cache(partial(_grid, sources, options)))
     masks.require_overlap(layers, distinct([source.grid for source in sources]))
     own, everywhere = masks.assign(sources, layers)
     if mask.name:
@@ -98,7 +100,10 @@ def assemble(sources: list[Source], options: Options) -> Source:
     if options.time is None:
         require_one_date(sources)
     attrs = _attrs(sources, mask)
-    sources = _described(interned(sources), options)
+    sources = interned(sources)
+    if options.scale is None and options.offset is None:  # resampling needs physical values
+        sources = on_one_spectrum(sources)
+    sources = _described(sources, options)
     if mask.own:
         sources = [source if source.quality is None else masked(source, source.quality) for source in sources]
     sources = interned([masks.without(source, flags) for source, flags in zip(sources, own, strict=True)])

@@ -28,7 +28,7 @@ _MOST = 0.75
 
 
 def day_of(source: Source) -> str | None:
-    return None if source.time is None else str(np.datetime64(source.time, "D"))
+    return None if source.time is None else str(source.time.astype("M8[D]"))
 
 
 def days_of(sources: Sequence[Source]) -> list[str]:
@@ -157,7 +157,7 @@ def _stacked(dates: Sequence[Source], groups: Sequence[Sequence[Source]]) -> Sou
     boxes = np.array([_extent(group, grid) for group in groups])
     if areas(common_box(boxes)) < _MOST * areas(boxes).max():
         raise LdtsaError(
-            f'time="stack" needs every date everywhere, but {name_of(dates[areas(boxes).argmin()])} and its '
+            f'time="stack" needs every date everywhere, but {name_of(dates[int(areas(boxes).argmin())])} and its '
             'date cover only a part of the scene. Give a frequency such as time="1MS", or time="median".'
         )
     first = dates[0].bands

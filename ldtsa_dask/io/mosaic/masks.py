@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,8 +19,7 @@ from ...scene.grid import Grid
 from ...scene.source import Source
 from ...scene.spectral import DESCRIBING
 from ...scene.views.bands import with_bands
-from ...scene.views.crop import description_of
-from ...scene.views.declared import Declared
+from ...scene.views.declared import placed_on
 from ...scene.views.joined import share_storage
 from ...scene.views.mask import flags_of, masked
 from .. import storage
@@ -86,21 +85,19 @@ class Mask:
             return listing(map(storage.file_name, self.urls), 2)
         return self.name or str(getattr(self.array, "name", None) or "an array")
 
-    def layers(self, scene: Grid) -> list[Source]:
-        """The files or the array, as flags for each date. One without a place takes that of `scene`."""
+    def layers(self, first: Grid, whole: Callable[[], Grid]) -> list[Source]:
+        """The files or the array, as flags for each date, given the grids of the first file and the scene."""
         if self.array is None:
             found = headers(self.urls, None, layer=True) if self.urls else []
         elif (own := source_of(self.array)) is not None:
             found = [own]
         else:
             dates = as_dates(_as_flags(self.array))
-            found, feed = sources_of(dates._replace(grid=_placed(dates.grid, scene)), self.array)
+            found, feed = sources_of(dates._replace(grid=_placed(dates.grid, first, whole)), self.array)
             self.feeds.append(feed)
         layers = []
         for source in found:
-            source = Declared(
-                **description_of(source, "mask") | {"grid": _placed(source.grid, scene)}, base=source
-            )
+            source = placed_on(source, _placed(source.grid, first, whole))
             if len(source.bands) > 1:
                 source.time = None  # a band a date, in the order of the scene's
             layers += [flags_of(with_bands(source, [band])) for band in range(len(source.bands))]
@@ -120,11 +117,11 @@ def _as_flags(array: xr.DataArray) -> xr.DataArray:
     return array.drop_attrs(deep=False).assign_attrs(kept)
 
 
-def _placed(grid: Grid, scene: Grid) -> Grid:
+def _placed(grid: Grid, first: Grid, whole: Callable[[], Grid]) -> Grid:
     """A mask's grid, or the scene's if one of them has no place and they have one shape."""
-    unplaced = [found for found in (grid, scene) if not found.crs and found.transform.is_identity]
-    if not unplaced:
+    if all(found.crs or not found.transform.is_identity for found in (grid, first)):
         return grid
+    scene = whole()
     if grid.shape != scene.shape:
         raise LdtsaError(
             f"The mask has {grid.height} x {grid.width} pixels and the scene {scene.height} x {scene.width}, "
@@ -157,7 +154,7 @@ def by_name(sources: Sequence[Source], name: str) -> tuple[list[Source], list[li
     layers: dict[str, list[Source]] = {url: [] for url in files}
     for layer in headers(list(files), name, layer=True):
         layers[layer.urls[0]].append(flags_of(layer))
-    found = {}
+    found: dict[int, list[Source]] = {}
     for url, dates in files.items():
         own, everywhere = assign(dates, layers[url])
         found |= {id(date): masks + everywhere for date, masks in zip(dates, own, strict=True)}

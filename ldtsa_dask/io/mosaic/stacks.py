@@ -70,9 +70,9 @@ def _dates(files: list[Source]) -> list[list[Source]]:
         starts[moment] = start
     steps: Counter[object] = Counter()
     for file in files:
-        moment = starts.get(file.time)  # type: ignore[arg-type]
-        steps[file.urls[0], moment] += 1
-        groups.setdefault((moment, steps[file.urls[0], moment]), []).append(file)
+        start = None if file.time is None else starts[file.time]
+        steps[file.urls[0], start] += 1
+        groups.setdefault((start, steps[file.urls[0], start]), []).append(file)
     return list(groups.values())
 
 

@@ -44,7 +44,8 @@ def _interpolated(grid: Grid, rows: np.ndarray, cols: np.ndarray, file: Grid) ->
     lattice_rows, lattice_cols = (
         centres[0] + _SPACING * np.arange(len(centres) // _SPACING + 2) for centres in (rows, cols)
     )
-    lattice = _projected(grid, *np.meshgrid(lattice_rows, lattice_cols, indexing="ij"), file)
+    every_row, every_col = np.meshgrid(lattice_rows, lattice_cols, indexing="ij")
+    lattice = _projected(grid, every_row, every_col, file)
     # Linear interpolation errs by an eighth of the second difference; this allows four times as much.
     error = sum(np.abs(np.diff(lattice, 2, axis=axis)).max() for axis in (1, 2)) / 2 + NUDGE
     if not error < _ROUGH:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...kernels import buffers
 from ..bands import Bands
-from ..concurrency import map_reads
+from ..concurrency import FETCH_CACHE_BYTES, map_reads
 from ..fills import band_fills, valid_bands
 from ..grid import Window
 from ..sharing import sharing
@@ -134,7 +134,8 @@ def composite(dates: Sequence[Source], frequency: str | None = None) -> Source:
     description["dtype"] = np.dtype(np.float32)
     description["working_bytes"] += _most_held_bytes(steps, dates[0].grid.window)
     pixel_bytes = 2 * 4 * len(labels) + description["working_bytes"]
-    block = halved(description["block"], HELD_BYTES // pixel_bytes)
+    room = HELD_BYTES - FETCH_CACHE_BYTES if dates[0].remote else HELD_BYTES
+    block = halved(description["block"], room // pixel_bytes)
     description["block"] = block
     description["block_offset"] = tuple(np.mod(description["block_offset"], block).tolist())
     return Composite(**description, steps=steps, days=days.astype(np.float32))

@@ -26,7 +26,8 @@ class _ReadOnce(Declared):
 def date_of(source: Source, positions: list[int], labels: list[str], time: np.datetime64) -> Source:
     """Some bands of a cube as one date, under labels that all its dates share."""
     if source.band_block != 1:
-        description = description_of(source, "read once") | {"band_block": 1}
+        description = description_of(source, "read once")
+        description["band_block"] = 1
         source = _ReadOnce(**description, base=source)
     date = with_bands(source, positions)
     bands = replace(date.bands, labels=Bands.of(len(positions), labels).labels)

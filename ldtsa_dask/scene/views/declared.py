@@ -10,7 +10,7 @@ import numpy as np
 
 from ...errors import LdtsaError
 from ..bands import Bands
-from ..grid import Window
+from ..grid import Grid, Window
 from ..source import Source
 from ..spectral import storable
 from .crop import description_of
@@ -37,7 +37,15 @@ def described_as(source: Source, bands: Bands) -> Source:
         return source
     columns = [column.tolist() for column in (bands.scale, bands.offset, bands.nodata)]
     description = description_of(source, (bands.labels, columns))
-    return Declared(**description | {"bands": bands}, base=source)
+    description["bands"] = bands
+    return Declared(**description, base=source)
+
+
+def placed_on(source: Source, grid: Grid) -> Source:
+    """A source whose pixels are those of a grid of its shape."""
+    description = description_of(source, (tuple(grid.transform), grid.crs and grid.crs.wkt))
+    description["grid"] = grid
+    return Declared(**description, base=source)
 
 
 def declared(

@@ -30,7 +30,7 @@ class Joined(Source):
     def read(self, window: Window, bands: slice = slice(None)) -> np.ndarray:
         first, last, _ = bands.indices(len(self.bands))
         edges = np.cumsum([0, *(len(part.bands) for part in self.parts)])
-        wanted = np.flatnonzero((edges[:-1] < last) & (edges[1:] > first))
+        wanted = np.flatnonzero((edges[:-1] < last) & (edges[1:] > first)).tolist()
         start = edges[wanted[0]]
         out = np.empty((edges[wanted[-1] + 1] - start, *window.shape), self.dtype)
 

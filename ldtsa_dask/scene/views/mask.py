@@ -30,7 +30,7 @@ class Flags(Source):
         return self.base.bands.nodata[0] != 0 or self.base.covers(window)
 
 
-def flags_of(mask: Source) -> Flags:
+def flags_of(mask: Source) -> Source:
     """A mask in the one form in which it can be warped, and joined with others in a mosaic."""
     description = description_of(mask, "flags")
     description |= {"bands": _FLAG_BANDS, "dtype": np.dtype(np.uint8), "quality": None}

@@ -6,12 +6,14 @@ from affine import Affine
 from rasterio.crs import CRS
 from rasterio.warp import transform
 
+import ldtsa_dask as ld
 from ldtsa_dask.io.mosaic.warp import NUDGE, nearest_pixels
 from ldtsa_dask.io.scenes import open_scene
 from ldtsa_dask.parallel.lazy import source_of
 from ldtsa_dask.scene.geometry import footprints, to_pixels
 from ldtsa_dask.scene.grid import Grid, Tiling, Window
 from tests.files import geotiff
+from tests.scenes import fields, scattered
 
 #: Each pixel has a value of its own.
 NUMBERED = np.arange(1, 2401, dtype="int16").reshape(1, 40, 60)
@@ -91,3 +93,17 @@ def test_interpolated_positions_are_those_of_exact_projection(crs, size):
     centres = grid.to_map(*(np.mgrid[window.slices] + 0.5))
     exact = np.floor(np.array(to_pixels(*centres, grid.crs, file)) + NUDGE)
     np.testing.assert_array_equal(nearest_pixels(grid, window, file, cut=False), exact)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:6933"])
+def test_the_command_maps_both_sides_with_the_right_area(tmp_path, command, crs):
+    (x,), (y,) = transform(4326, 32760, [180], [-17])
+    corner = Affine(100, 0, x - 3500, 0, -100, y + 3000)
+    scene, truth = fields(bands=6, noise=30)
+    geotiff(tmp_path / "a.tif", scene.values, corner, "EPSG:32760")
+    geotiff(tmp_path / "labels.tif", scattered(truth).values[None], corner, "EPSG:32760")
+    status, _, errors = command(f"classify a.tif --labels labels.tif --crs {crs} --context 0 -o out")
+    assert status == 0, errors
+    hectares = ld.class_areas(tmp_path / "out/classes.tif")["hectares"]
+    np.testing.assert_allclose(hectares.iloc[:4], np.bincount(truth.values.ravel())[1:], rtol=0.06)

@@ -151,3 +151,13 @@ def test_band_names_made_from_file_names_agree(tmp_path, endings, labels):
     scene = open_scene(tmp_path)
     assert bands_of(scene).labels == labels
     np.testing.assert_array_equal(scene, np.tile(VALUES, 2))
+
+
+@pytest.mark.filterwarnings("ignore:.*resampl")
+def test_tiles_whose_wavelengths_have_drifted_are_one_mosaic(tmp_path):
+    for tile, drift in enumerate((0, 2)):
+        wavelengths = np.arange(400, 700, 10) + drift
+        values = np.broadcast_to(wavelengths[:, None, None], (30, 4, 30)).astype("i2")
+        geotiff(tmp_path / f"{tile}.tif", values, shifted(0, 30 * tile), wavelengths=wavelengths.tolist())
+    spectra = physical(open_scene(tmp_path))[2:-2]
+    np.testing.assert_allclose(spectra[:, :, 30:], spectra[:, :, :30], atol=0.5)

@@ -78,6 +78,12 @@ def test_masks_beside_their_tiles_let_clear_pixels_win(tmp_path):
     assert str(tmp_path / "a_mask.tif") in urls_of(scene)
 
 
+def test_a_mask_without_coordinates_lies_on_the_whole_mosaic(tmp_path):
+    for left in (0, 30):
+        geotiff(tmp_path / f"{left}.tif", VALUES[:, :, left : left + 30], shifted(0, left))
+    np.testing.assert_array_equal(physical(open_scene(tmp_path, mask=FLAGS)), CLEAR)
+
+
 def test_a_products_flags_apply_unless_turned_off(tmp_path, path):
     def opened(mask):
         source = open_source(str(path))
