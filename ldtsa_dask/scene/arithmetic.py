@@ -120,10 +120,12 @@ def _without_scaled_fill(values: xr.Variable, bands: Bands) -> xr.Variable:
 
 def _without_moved_fill(values: xr.Variable, bands: Bands) -> xr.Variable:
     """One negative value in every band is no measurement, but what an offset or scale makes of a fill."""
-    if len(bands) < _FEWEST_BANDS or values.dtype.kind == "u":
+    if len(bands) < _FEWEST_BANDS or values.dtype == np.uint8:
         return values
     first = values.isel(band=0)
-    suspects = (first < 0) & (first != bands.nodata[0])
+    # An unsigned value that goes below 0 wraps round.
+    signed = first.astype(f"i{values.dtype.itemsize}") if values.dtype.kind == "u" else first
+    suspects = (signed < 0) & (first != bands.nodata[0])
     if not values.chunks and not suspects.any():
         return values
     moved = suspects & (values == first).all("band")

@@ -32,6 +32,13 @@ def test_a_scale_applied_by_hand_is_not_applied_again_and_the_fill_stays_nodata(
     assert again.attrs == opened.attrs and getattr(again.data, "name", 0) == getattr(opened.data, "name", 0)
 
 
+@pytest.mark.parametrize("dtype", ["uint16", "int16", "float32"])
+def test_a_fill_that_an_offset_has_moved_stays_nodata(tmp_path, dtype):
+    scene = open_scene(geotiff(tmp_path / "a.tif", VALUES, nodata=0, scale=1e-4))
+    expected = np.where(VALUES == 0, np.nan, (VALUES - 1000.0) * 1e-4)
+    np.testing.assert_allclose(physical(open_scene(scene.astype(dtype) - 1000)), expected, rtol=1e-6)
+
+
 def test_variables_and_dates_are_corrected_too(tmp_path):
     scene = open_scene(geotiff(tmp_path / "a.tif", VALUES, nodata=0, scale=2.75e-5, names=list("abcde")))
     variables = xr.Dataset({name: scene.sel(band=name, drop=True) for name in "abcde"})

@@ -156,9 +156,10 @@ def _stacked(dates: Sequence[Source], groups: Sequence[Sequence[Source]]) -> Sou
     grid = dates[0].grid
     boxes = np.array([_extent(group, grid) for group in groups])
     if areas(common_box(boxes)) < _MOST * areas(boxes).max():
+        smallest = dates[int(areas(boxes).argmin())]
         raise LdtsaError(
-            f'time="stack" needs every date everywhere, but {name_of(dates[int(areas(boxes).argmin())])} and its '
-            'date cover only a part of the scene. Give a frequency such as time="1MS", or time="median".'
+            f'time="stack" needs every date everywhere, but that of {name_of(smallest)} covers only a part '
+            'of the scene. Give a frequency such as time="1MS", or time="median".'
         )
     first = dates[0].bands
     names = [] if dates[0].time is None else step_names([date.time for date in dates])  # type: ignore[misc]

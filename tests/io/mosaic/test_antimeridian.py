@@ -6,7 +6,7 @@ from affine import Affine
 from rasterio.crs import CRS
 from rasterio.warp import transform
 
-import ldtsa_dask as ld
+from ldtsa_dask.accuracy import class_areas
 from ldtsa_dask.io.mosaic.warp import NUDGE, nearest_pixels
 from ldtsa_dask.io.scenes import open_scene
 from ldtsa_dask.parallel.lazy import source_of
@@ -105,5 +105,5 @@ def test_the_command_maps_both_sides_with_the_right_area(tmp_path, command, crs)
     geotiff(tmp_path / "labels.tif", scattered(truth).values[None], corner, "EPSG:32760")
     status, _, errors = command(f"classify a.tif --labels labels.tif --crs {crs} --context 0 -o out")
     assert status == 0, errors
-    hectares = ld.class_areas(tmp_path / "out/classes.tif")["hectares"]
-    np.testing.assert_allclose(hectares.iloc[:4], np.bincount(truth.values.ravel())[1:], rtol=0.06)
+    hectares = [row["hectares"] for row in class_areas(tmp_path / "out/classes.tif")]
+    np.testing.assert_allclose(hectares[:4], np.bincount(truth.values.ravel())[1:], rtol=0.06)

@@ -155,6 +155,7 @@ def test_tiles_of_one_rotated_grid_are_not_resampled(tmp_path):
     np.testing.assert_array_equal(open_scene(tmp_path), VALUES)
 
 
+@pytest.mark.slow
 def test_many_files_are_read_by_workers_and_pickle_small(tmp_path, client):
     values = cube(50, 24, 24)
     tiles(tmp_path, values, 2, wavelengths=list(range(400, 450)))
