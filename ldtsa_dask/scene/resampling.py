@@ -21,6 +21,7 @@ _GAP = 1.75
 _NEARBY = 5
 #: An unknown broad band is taken to be no wider than this share of its wavelength.
 _BROAD = 0.08
+_MOST_BROAD_BANDS = 16
 #: The share of a broad band's width that the source must cover.
 _COVERED = 2 / 3
 _POINTS = 33
@@ -62,6 +63,8 @@ def _widths(bands: Bands) -> np.ndarray:
     centres, position = np.unique(bands.wavelengths, return_inverse=True)
     if is_hyperspectral(bands):
         return _usual_steps(centres)[np.minimum(position, len(centres) - 2)]
+    if not bands.named and int(max(bands.labels)) > max(_MOST_BROAD_BANDS, len(bands)):
+        return np.zeros(len(bands))  # by their numbers, a few bands chosen from a hyperspectral cube
     widths = known_widths(centres)
     if widths is None:
         steps = np.diff(centres, prepend=-np.inf, append=np.inf)

@@ -140,3 +140,9 @@ def test_a_broad_band_is_the_mean_over_its_width():
 def test_broad_bands_are_not_interpolated():
     weights = resampling_matrix(sensor("MSI 2A"), spectrum([560, 610]))
     assert np.argwhere(weights).tolist() == [[0, 2]]
+
+
+def test_a_few_bands_of_a_hyperspectral_cube_stay_narrow():
+    wavelengths = np.arange(400, 2400, 5.0)
+    weights = resampling_matrix(spectrum(wavelengths + 1), spectrum(wavelengths).take([30, 61, 250]))
+    assert np.count_nonzero(weights, axis=1).tolist() == [2, 2, 2]
