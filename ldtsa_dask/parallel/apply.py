@@ -146,7 +146,7 @@ def _of_chunk(results: dict[str, Any] | None = None) -> TileResults:
     if results is None:
         return TileResults({}, (), 0)
     outputs = {name: value for name, value in results.items() if isinstance(value, np.ndarray)}
-    return TileResults(outputs, (results["verdict"],), int(results.get("fills", 0)))
+    return TileResults(outputs, (results["verdict"],), int(results["fills"]))
 
 
 def _of_chunks(
@@ -163,7 +163,7 @@ def _of_chunks(
         outputs[name] = stitched(window, areas, [results[name] for results in chunks], fill)
     own = [results for results, is_counted in zip(chunks, counted, strict=True) if is_counted]
     verdicts = tuple(results["verdict"] for results in own)
-    return TileResults(outputs, verdicts, sum(int(results.get("fills", 0)) for results in own))
+    return TileResults(outputs, verdicts, sum(int(results["fills"]) for results in own))
 
 
 class OutputLayer(TiledArray):
@@ -233,7 +233,3 @@ class OutputLayer(TiledArray):
     @property
     def read_urls(self) -> tuple[str, ...]:
         return self.prediction.scene.read_urls
-
-
-Application = Prediction
-Product = OutputLayer

@@ -88,9 +88,7 @@ class _Naming:
     @classmethod
     def of(cls, model: ModelOutputs) -> _Naming:
         mapper = model.prediction.mapper
-        return cls(
-            model.outputs, mapper.outputs["classes"].nodata, mapper.model.legend.with_unknown().unknown
-        )
+        return cls(model.outputs, mapper.outputs["classes"].nodata, mapper.legend.unknown)
 
     def renamed(self, outputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {name: outputs[output] for name, output in self.outputs.items() if output in outputs}

@@ -4,6 +4,7 @@ import dask
 import numpy as np
 import pytest
 
+import ldtsa_dask as ld
 from ldtsa_dask.parallel import excerpts, graph, plan
 from ldtsa_dask.parallel.gather import each, each_tile, gather, keeping_surroundings, values_at
 from ldtsa_dask.parallel.lazy import lazy_scene
@@ -11,7 +12,7 @@ from ldtsa_dask.scene.arrays import scene_array
 from ldtsa_dask.scene.bands import Bands
 from ldtsa_dask.scene.grid import Grid
 from tests.parallel.sources import served
-from tests.scenes import counted
+from tests.scenes import counted, fields, scattered
 
 CUBE = np.random.default_rng(0).integers(0, 1000, (5, 90, 110)).astype("int16")
 SCENE = scene_array(CUBE, Grid(90, 110), Bands.of(5))
@@ -179,3 +180,11 @@ def test_the_widest_halo_is_kept_where_it_costs_little_more(tmp_path, step, read
         before = len(source.reads())
         gather(scene, rows, cols, box_sums, 9)
     assert (len(source.reads()) > before) == read_again
+
+
+@pytest.mark.parametrize("context", [0, "auto"])
+def test_a_whole_fit_reads_each_block_once(tmp_path, context):
+    scene, truth = fields(120, 140)
+    source = served(scene, tmp_path, (32, 32))
+    ld.SceneClassifier(context=context).fit(lazy_scene(source), scattered(truth))
+    assert set(source.decoded().values()) == {1}

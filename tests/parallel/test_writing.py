@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ldtsa_dask as ld
+from ldtsa_dask.model.mapper import Mapper
 from ldtsa_dask.parallel import plan, tile_tasks
 from ldtsa_dask.parallel.blocks import BlockLimits, blocks_of, box_of, longest_line
 from ldtsa_dask.parallel.lazy import lazy_scene
@@ -22,7 +23,7 @@ from tests.parallel.sources import Folder, served, work_of
 from tests.scenes import fields
 
 SCENE, TRUTH = fields()
-OUTPUTS = ["components", "classes", "confidence", "probabilities"]
+OUTPUTS = ["components", "classes", "confidence", "novelty", "probabilities"]
 ISLANDS = [Window(0, 0, 32, 16), Window(32, 16, 60, 48), Window(0, 64, 20, 70)]
 
 
@@ -181,6 +182,31 @@ def test_a_scene_on_the_wrong_scale_stops_early_and_marks_nothing(fitted, tmp_pa
     assert not sink.lines("marked")
 
 
+@pytest.mark.parametrize("crop", [0, 5])
+@pytest.mark.parametrize("context", [0, 1])
+def test_writing_counts_mapped_unknown_and_undeclared_fill_pixels(fitted, tmp_path, context, crop):
+    scene = SCENE.copy()
+    scene[:, 10:20, 10:40] = 0
+    scene[:, 55:] = -9999
+    scene[::2, 30:40, 30:50] = 9000
+    results = fitted(context).apply(lazy_scene(served(scene, tmp_path), (16, 16))[:, crop:, crop:])
+    found = ld.write(results, tmp_path / "out.zarr")
+    unknown = int((results.classes == results.classes.attrs["unknown"]).sum())
+    assert found.unknown_pixels == unknown >= 200
+    assert found.fill_pixels == 300
+    assert found.mapped_pixels == (55 - crop) * (70 - crop) - 300
+
+
+@pytest.mark.parametrize("context", [0, 1])
+def test_classes_confidence_and_novelty_share_their_tasks(fitted, tmp_path, monkeypatch, context):
+    calls = []
+    per_pixel = Mapper.per_pixel
+    monkeypatch.setattr(Mapper, "per_pixel", lambda *arguments: calls.append(1) or per_pixel(*arguments))
+    scene = lazy_scene(served(SCENE, tmp_path), (32, 48))
+    fitted(context).apply(scene, ["classes", "confidence", "novelty"]).compute()
+    assert len(calls) == 4
+
+
 @pytest.mark.parametrize("strip", [1, 16, 50, 256])
 @pytest.mark.parametrize("context", [0, 4])
 def test_very_wide_strips_plan_a_modest_task(tmp_path, fitted, context, strip):
@@ -188,6 +214,8 @@ def test_very_wide_strips_plan_a_modest_task(tmp_path, fitted, context, strip):
     found = ld.write(fitted(context).apply(scene), tmp_path / "out.zarr", dry_run=True)
     # One strip of 256 rows is 0.9 GB as stored.
     assert found.task_bytes < (3 if strip == 256 else 1.2) * 2**30
+    before_fit = ld.SceneClassifier(context=context).plan(scene, classes=4)
+    assert found.task_bytes <= before_fit.task_bytes < 2 * found.task_bytes
 
 
 @pytest.mark.slow
