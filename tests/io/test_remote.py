@@ -18,7 +18,7 @@ from ldtsa_dask.errors import LdtsaError, ReadError
 from ldtsa_dask.io import storage
 from ldtsa_dask.io.readers.detect import open_source
 from ldtsa_dask.io.scenes import open_scene
-from ldtsa_dask.io.storage import blocks
+from ldtsa_dask.io.storage import blocks, http
 from ldtsa_dask.scene.concurrency import map_reads
 from ldtsa_dask.scene.grid import Window
 from tests.files import WRITERS, cube, envi, geotiff, neon
@@ -294,3 +294,21 @@ def test_a_login_page_is_named(web):
     (web.folder / "a.tif").write_text("<!DOCTYPE html><html>Sign in</html>")
     with pytest.raises(LdtsaError, match="web page.*netrc"):
         open_source(f"{web.url}/a.tif")
+
+
+def test_a_broken_netrc_does_not_stop_public_files(web, cog):
+    (web.folder / "netrc").write_text("nonsense")
+    np.testing.assert_array_equal(whole(open_source(cog)), VALUES)
+
+
+def test_a_proxy(web, monkeypatch):
+    geotiff(web.folder / "a.tif", VALUES, **COG)
+    with serving(web.folder) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        http._proxy.cache_clear()
+        try:
+            np.testing.assert_array_equal(whole(open_source(f"{web.url}/a.tif")), VALUES)
+        finally:
+            http._proxy.cache_clear()
+    assert proxy.requests and not web.requests

@@ -13,9 +13,8 @@ from ...kernels import buffers
 from ...parallel import plan
 from ...scene.grid import Window
 from ...scene.sharing import read_once
-from ...scene.source import Source
 from .. import storage
-from .sparse import StoredBlocks
+from .sparse import SparseSource
 
 Key = tuple[slice, ...]
 _ORDER = ("", "time", "band", "y", "x")
@@ -42,7 +41,7 @@ class ChunkedArray:
 
 
 @dataclass(kw_only=True, eq=False)
-class ArraySource(Source):
+class ArraySource(SparseSource):
     """One date of an array.
 
     Attributes
@@ -56,17 +55,8 @@ class ArraySource(Source):
     array: StoredArray
     roles: tuple[str, ...]
     fills: Sequence[Any] = ()
-    stored: StoredBlocks | None = None
     step: int = 0
     run: range = range(1)
-
-    @property
-    def gapless(self) -> bool:
-        """Whether `covers` is true everywhere."""
-        return self.stored is None
-
-    def covers(self, window: Window) -> bool:
-        return self.stored is None or self.stored.covers(window, self.bands)
 
     def read(self, window: Window, bands: slice = slice(None)) -> np.ndarray:
         values = self._read_step(window, range(len(self.bands))[bands])

@@ -99,7 +99,7 @@ class Contents:
         y = roles.index("y")
         x = roles.index("x")
         present = np.moveaxis(present, (y, x), (0, 1))
-        flat = present.reshape(*present.shape[:2], -1).any(axis=2)
+        flat = present.reshape(*present.shape[:2], -1).max(axis=2)
         return stored_blocks(flat, (self.unit[y], self.unit[x]), self.absent)
 
 
@@ -137,10 +137,11 @@ class Container:
             raise LdtsaError(f"Variables {listing(names)} have different dates. Choose some with variable=.")
         labels = [name.rpartition("/")[2] for name in names]
         dates: list[Source] = []
-        for n, longest in enumerate(max(series, key=len)):
+        longest: list[ArraySource] = max(series, key=len)
+        for n, dated in enumerate(longest):
             # A variable without dates, such as elevation, is a band of every date.
             parts = [steps[n] if len(steps) > 1 else steps[0] for steps in series]
-            dates.append(replace(stack(parts, labels), time=longest.time))
+            dates.append(replace(stack(parts, labels), time=dated.time))
         return dates
 
     def part(self, name: str, alone: bool = True) -> Source:

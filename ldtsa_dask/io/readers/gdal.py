@@ -25,7 +25,7 @@ from .common import first_bytes, hash_of, is_tiff
 from .dependencies import dependencies
 from .gdal_tags import acquisition_time, described_bands, layer_attrs, placement
 from .refusals import refusal
-from .sparse import StoredBlocks
+from .sparse import SparseSource
 from .tiff import TiffArray, TiffHeader, local_header, read_header
 
 _CACHE_BYTES = 32 << 20
@@ -37,7 +37,7 @@ warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarni
 
 
 @dataclass(kw_only=True, eq=False)
-class GdalSource(Source):
+class GdalSource(SparseSource):
     """A raster that is opened anew for each read, which also frees its blocks from GDAL's cache.
 
     Attributes
@@ -53,15 +53,6 @@ class GdalSource(Source):
     indexes: range | tuple[int, ...]
     mask: int | str | None
     mappable: bool
-    stored: StoredBlocks | None = None
-
-    @property
-    def gapless(self) -> bool:
-        """Whether `covers` is true everywhere."""
-        return self.stored is None
-
-    def covers(self, window: Window) -> bool:
-        return self.stored is None or self.stored.covers(window, self.bands)
 
     def read(self, window: Window, bands: slice = slice(None)) -> np.ndarray:
         return storage.retried(self.urls[0], lambda: self._read(window, bands))
@@ -102,9 +93,11 @@ class GdalSource(Source):
             "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",  # or a truncated JPEG ends in grey
             "GTIFF_VIRTUAL_MEM_IO": "YES" if mapped else "NO",
         }
-        self_contained = self.driver in ("GTiff", "JP2OpenJPEG") and self.mask is None
+        self_contained = self.driver in ("GTiff", "JP2OpenJPEG") and (
+            self.mask is None or len(self.urls) == 1
+        )
         if self_contained:
-            settings["GDAL_DISABLE_READDIR_ON_OPEN"] = "EMPTY_DIR"  # sidecars hold no pixels
+            settings["GDAL_DISABLE_READDIR_ON_OPEN"] = "EMPTY_DIR"  # no sidecar holds any of its pixels
         return settings
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...scene.bands import Bands
 from ...scene.grid import Window
+from ...scene.source import Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,3 +42,17 @@ def _unpacked(packed: bytes, shape: tuple[int, int], size: tuple[int, int], abse
 def stored_blocks(present: np.ndarray, size: tuple[int, int], absent: float) -> StoredBlocks | None:
     """None if no block is absent, so that a dense file carries no table to the workers."""
     return None if present.all() else StoredBlocks(present, size, absent)
+
+
+@dataclass(kw_only=True, eq=False)
+class SparseSource(Source):
+    """A source that knows its `stored` blocks, if its file has gaps."""
+
+    stored: StoredBlocks | None = None
+
+    @property
+    def gapless(self) -> bool:
+        return self.stored is None
+
+    def covers(self, window: Window) -> bool:
+        return self.stored is None or self.stored.covers(window, self.bands)

@@ -34,7 +34,7 @@ class Stack(Source):
     @property
     def gapless(self) -> bool:
         """Whether `covers` is true everywhere."""
-        return any(getattr(part, "gapless", False) for part in self.parts)
+        return any(part.gapless for part in self.parts)
 
     def covers(self, window: Window) -> bool:
         return any(part.covers(window) for part in self.parts)

@@ -41,6 +41,7 @@ _PLAIN_PHOTOMETRICS = (0, 1, 2, 3)
 _MASK_BIT = 4
 _GDAL_NODATA = 42113
 _MOST_PAGES = 32
+_PARSE_ERRORS = (ValueError, TypeError, LookupError, AttributeError, ZeroDivisionError, struct.error)
 #: A longer table of blocks is read by each worker that needs it, and not sent to all of them.
 _MOST_SENT = 4096
 
@@ -90,7 +91,7 @@ class TiffHeader:
     masked: bool
 
     def stored(self) -> StoredBlocks | None:
-        present = (self.table[..., 1] > 0).any(axis=self.layout.roles.index("band"))
+        present = self.table[..., 1].max(axis=self.layout.roles.index("band")) > 0
         return stored_blocks(present, self.layout.block, float(self.layout.absent))
 
 
@@ -99,10 +100,10 @@ def read_header(file: IO[bytes]) -> TiffHeader | None:
     import tifffile
 
     with (
-        suppress(ValueError, TypeError, IndexError, KeyError, ZeroDivisionError, struct.error),
+        suppress(*_PARSE_ERRORS),
         tifffile.TiffFile(file, name="scene.tif", is_ome=False, is_shaped=False) as tiff,
     ):
-        pages = list(islice(tiff.pages, _MOST_PAGES))
+        pages: list[Any] = list(islice(tiff.pages, _MOST_PAGES))
         first = pages[0]
         for tag in first.tags:
             _ = tag.value  # Long values load lazily, and `storage.open_header` needs the pages of all.

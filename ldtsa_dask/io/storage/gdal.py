@@ -55,6 +55,7 @@ def _network_settings() -> dict[str, str]:
     return {
         "CPL_VSIL_CURL_NON_CACHED": "/vsis3/:/vsicurl/",  # or a rewritten object is read stale
         "GDAL_HTTP_NETRC": "NO",  # curl would send the `default` login to any host
+        "GDAL_INGESTED_BYTES_AT_OPEN": str(remote.HEAD_BYTES),
         "GDAL_HTTP_MERGE_CONSECUTIVE_RANGES": "YES",
         # GDAL at least doubles the delay each time, so seven waits come to over PATIENCE.
         "GDAL_HTTP_MAX_RETRY": "7",

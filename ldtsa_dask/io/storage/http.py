@@ -8,7 +8,7 @@ import os
 import urllib.request
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import aiohttp
@@ -25,7 +25,7 @@ _MOST_SKIPPED = 64 << 20
 
 async def new_session(**options: Any) -> aiohttp.ClientSession:
     """The session that fsspec's HTTP file system uses. Options from fsspec's configuration win."""
-    defaults = {
+    defaults: dict[str, Any] = {
         "connector": aiohttp.TCPConnector(limit=_CONNECTIONS),
         "timeout": aiohttp.ClientTimeout(total=None, sock_connect=20, sock_read=60),
         # A login such as NASA Earthdata's ends in a cookie. "unsafe" lets a host be an IP address.
@@ -45,38 +45,49 @@ async def _with_login_and_proxy(
     aiohttp's own `trust_env` would also send .netrc's `default` login to any host.
     """
     host = request.url.host or ""
-    login = _logins().get(host.lower())
+    netrc_file = _netrc()
+    login = netrc_file.logins.get(host.lower())
     if login and "Authorization" not in request.headers:
         request.headers["Authorization"] = login
     if request.proxy is None and (proxy := _proxy(request.url.scheme, host)):
         request.update_proxy(proxy, None, None)
-    return await send(request)
+    response = await send(request)
+    if response.status == 401 and netrc_file.problem:  # public files do not depend on it
+        response.close()
+        raise LdtsaError(f"{host} asks for a login, but {netrc_file.problem}")
+    return response
 
 
-def _logins() -> dict[str, str]:
-    """The Authorization header for each machine in .netrc."""
+class _Netrc(NamedTuple):
+    """The Authorization header for each machine, or what is wrong with the file."""
+
+    logins: dict[str, str]
+    problem: str = ""
+
+
+def _netrc() -> _Netrc:
     home = [os.path.expanduser(name) for name in ("~/.netrc", "~/_netrc")]
     for path in [os.environ["NETRC"]] if "NETRC" in os.environ else home:
         if os.path.isfile(path):
             return _parse_netrc(path, os.stat(path).st_mtime_ns)
-    return {}
+    return _Netrc({})
 
 
 @lru_cache(2)
-def _parse_netrc(path: str, changed: int) -> dict[str, str]:
+def _parse_netrc(path: str, changed: int) -> _Netrc:
     try:
         machines = netrc.netrc(path).hosts
-    except netrc.NetrcParseError as error:
-        # Its own message quotes the file, and so may show a password.
-        raise LdtsaError(
-            f"{path} cannot be parsed near line {error.lineno}; expected lines of "
-            "'machine HOST login NAME password PASSWORD'."
-        ) from None
-    return {
+    except OSError as error:
+        return _Netrc({}, f"{path} cannot be read ({error.strerror}).")
+    except (netrc.NetrcParseError, UnicodeError):
+        # The parser's own message quotes the file, and so may show a password.
+        return _Netrc({}, f"{path} cannot be parsed; expected 'machine HOST login NAME password PASSWORD'.")
+    logins = {
         host.lower(): "Basic " + base64.b64encode(f"{name}:{password}".encode()).decode()
         for host, (name, _, password) in machines.items()
         if host != "default"
     }
+    return _Netrc(logins)
 
 
 @lru_cache(256)
