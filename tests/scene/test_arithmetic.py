@@ -5,9 +5,11 @@ import pytest
 import rioxarray
 import xarray as xr
 
+from ldtsa_dask import SceneClassifier
 from ldtsa_dask.errors import LdtsaError
 from ldtsa_dask.io.scenes import open_scene
 from tests.files import cube, geotiff, physical
+from tests.scenes import fields, scattered
 
 VALUES = (cube() * 100 + 7300).astype("uint16")
 VALUES[:, :8] = 0
@@ -73,3 +75,11 @@ def test_a_scene_whose_values_cannot_tell_is_refused(tmp_path):
     scene = open_scene(geotiff(tmp_path / "a.tif", 0 * VALUES, nodata=0, scale=1e-4))
     with pytest.raises(LdtsaError, match="without the arithmetic.*remove the attributes scale_factor"):
         open_scene(scene * 1e-4)
+
+
+@pytest.mark.slow
+def test_a_scene_that_was_scaled_by_hand_gets_the_same_map():
+    scene, truth = fields(bands=6, noise=30)
+    scene[:, :5] = -9999
+    model = SceneClassifier(context=0).fit(scene, scattered(truth))
+    np.testing.assert_array_equal(model.predict(scene.chunk() * 1e-4), model.predict(scene))

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import xarray as xr
 
+from ldtsa_dask import SceneClassifier
 from ldtsa_dask.scene.bands import Bands
 from ldtsa_dask.scene.fills import valid_bands
 from ldtsa_dask.scene.spectral import nodata_of
+from tests.scenes import fields, scattered
 
 
 @pytest.mark.parametrize(
@@ -43,3 +45,13 @@ def test_nodata_precedence(dtype, attrs, encoding, nodata):
     array = xr.DataArray(np.zeros(2, dtype), attrs=attrs)
     array.encoding = encoding
     np.testing.assert_equal(nodata_of(array), nodata)
+
+
+@pytest.mark.slow
+def test_a_black_border_is_not_trained_on_and_gets_no_class():
+    scene, truth = fields(bands=6, noise=30)
+    scene[:, :, :9] = 0
+    model = SceneClassifier(context=0).fit(scene, scattered(truth))
+    assert model.samples_.X.any(axis=1).all()
+    classes = model.predict(scene).compute()
+    assert (classes[:, :9] == classes.attrs["nodata"]).all() and (classes == truth)[:, 9:].mean() > 0.95
