@@ -50,6 +50,10 @@ class Served(Source):
         self.questions.append(window)
         return self.islands is None or any(not island.clipped(window).empty for island in self.islands)
 
+    @property
+    def gapless(self):
+        return self.islands is None
+
     def reads(self):
         return [Window(*map(int, line.split()[:4])) for line in self.log.read_text().splitlines()]
 

@@ -1,19 +1,18 @@
 import math
 
 import dask
-import dask.array as da
 import numpy as np
 import pytest
-import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
 import ldtsa_dask as ld
+from ldtsa_dask.parallel.lazy import lazy_scene
 from ldtsa_dask.parallel.plan import tiling_for
 from ldtsa_dask.parallel.progress import watcher
-from ldtsa_dask.scene.arrays import on_grid
-from ldtsa_dask.scene.grid import Grid, Tiling
-from tests.scenes import ORIGIN, UTM, fields, scattered
+from ldtsa_dask.scene.grid import Tiling
+from tests.parallel.sources import served
+from tests.scenes import fields
 
 SIZES = st.tuples(st.integers(1, 3000), st.integers(1, 3000))
 
@@ -31,18 +30,14 @@ def test_tiles_run_along_the_shorter_side():
     assert list(Tiling((3, 2), (1, 1)))[:3] == [(0, 0), (0, 1), (1, 0)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("context", [0, 1])
-def test_a_million_tiles_never_become_one_graph(tmp_path, context):
-    scene, truth = fields()
-    model = ld.SceneClassifier(context=context).fit(scene, scattered(truth))
-    huge = on_grid(
-        da.empty((12, 32_000, 32_000), dtype="int16", chunks=-1), Grid(32_000, 32_000, ORIGIN, UTM), "band"
-    )
-    encoding = {"scene": {"chunks": (12, 32, 32), "fill_value": -9999}}
-    xr.Dataset({"scene": huge}).to_zarr(
-        tmp_path / "huge.zarr", encoding=encoding, compute=False, consolidated=False
-    )
-    classes, graphs = model.predict(ld.open_scene(tmp_path / "huge.zarr", chunks=32)), []
+def test_a_million_tiles_never_become_one_graph(fitted, tmp_path, context):
+    scene, _ = fields()
+    source = served(scene, tmp_path, (32, 32), (32_000, 32_000))
+    classes = fitted(context).predict(lazy_scene(source, (32, 32)))
+    graphs = []
+    corner = fitted(context).predict(scene).values[:40, :40]
 
     def measuring(graph, keys, **options):
         graphs.append(len(graph if isinstance(graph, dict) else graph.__dask_graph__()))
@@ -54,10 +49,12 @@ def test_a_million_tiles_never_become_one_graph(tmp_path, context):
         raise KeyboardInterrupt
 
     token = watcher.set(stop)
-    with dask.config.set(scheduler=measuring):
-        np.testing.assert_array_equal(classes[100:140, 100:140], 0)
-        with pytest.raises(KeyboardInterrupt):
-            ld.write(classes, tmp_path / "out.zarr")
-    watcher.reset(token)
+    try:
+        with dask.config.set(scheduler=measuring):
+            np.testing.assert_array_equal(classes[:40, :40], corner)
+            with pytest.raises(KeyboardInterrupt):
+                ld.write(classes, tmp_path / "out.zarr")
+    finally:
+        watcher.reset(token)
     assert len(graphs) == 2
     assert max(graphs) < 100_000

@@ -147,9 +147,9 @@ def test_a_long_block_shows_progress_and_stops_when_asked(request, tmp_path, whe
         raise KeyboardInterrupt
 
     token = watcher.set(interrupt)
+    request.addfinalizer(lambda: watcher.reset(token))
     with dask.config.set(num_workers=2), pytest.raises(KeyboardInterrupt):
         work_of(lazy_scene(source, (16, 16)).to_dataset()).write(sink)
-    watcher.reset(token)
     if where == "cluster":
         client = request.getfixturevalue("client")
         while any(client.run(lambda dask_worker: dask_worker.state.executing_count).values()):
