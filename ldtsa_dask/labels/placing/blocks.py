@@ -75,7 +75,8 @@ class Reader(NamedTuple):
 
 
 def _box(pixels: Pixels) -> Window:
-    rows, cols = pixels.rows, pixels.cols
+    rows = pixels.rows
+    cols = pixels.cols
     return Window(int(rows.min()), int(cols.min()), int(rows.max()) + 1, int(cols.max()) + 1)
 
 

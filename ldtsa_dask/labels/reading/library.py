@@ -32,7 +32,7 @@ _WAVELENGTH_HEADING = re.compile(rf"(wavelengths?|wavelen|wvl|wl|lambda)(in)?({_
 _NO_SPECTRA = ("band", "channel", "fwhm", "bbl")
 _NAME_COLUMN = "spectra names"
 #: A band that more than this share of the spectra lack is left out; otherwise those spectra are.
-_PATCHY = 0.1
+_MOST_GAPS = 0.1
 
 
 def is_envi_library(url: str) -> bool:
@@ -204,7 +204,7 @@ def _library(spectra: np.ndarray, bands: Bands, table: pd.DataFrame, column: str
     if blank.all():
         raise LdtsaError("The library's spectra are all empty or 0.")
     # Water-vapour bands are often blanked out or set to 0.
-    good = bands.good & measured.any(axis=0) & (np.isnan(spectra[~blank]).mean(axis=0) <= _PATCHY)
+    good = bands.good & measured.any(axis=0) & (np.isnan(spectra[~blank]).mean(axis=0) <= _MOST_GAPS)
     whole = ~blank & np.isfinite(spectra[:, good]).all(axis=1)
     if not good.any() or not whole.any():
         raise LdtsaError("The library's spectra have too many gaps: no band is in nearly all of them.")

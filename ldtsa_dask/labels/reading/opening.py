@@ -153,7 +153,9 @@ def _open(source: Any, options: _Options) -> Labels:
     if hasattr(source, "active_geometry_name") or suffix in _VECTORS:
         from .vector import Features, read_features
 
-        features, urls = (Features.of(source), ()) if url is None else read_features(url, options.layer)
+        if url is None:
+            return Features.of(source).labels(options.column, options.crs)
+        features, urls = read_features(url, options.layer)
         return replace(features.labels(options.column, options.crs), urls=urls)
     if isinstance(source, pd.DataFrame):
         return _from_table(source, options)
