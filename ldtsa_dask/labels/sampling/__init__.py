@@ -1,7 +1,6 @@
 """From labels to a table of spectra."""
 
 from ..samples import Origin, Samples
-from ..splitting import split_labels
 from ..summary import Summary
 from .draw import require_overlap
 from .positions import encode_training
@@ -15,5 +14,4 @@ __all__ = [
     "encode_training",
     "require_overlap",
     "sample",
-    "split_labels",
 ]
