@@ -40,5 +40,5 @@ def _apply(job: recipe.Transform, model: SceneClassifier, layers: list[str]) -> 
     counts = write_results(job, model.apply(scene_of(job), layers))
     if counts["fills"]:
         say(describe_fills(counts["fills"]))
-    if "unknown" in counts:
+    if model.unknown and "classes" in layers and not job.dry_run:
         say(describe_unknown(counts["unknown"], counts["mapped"]))
