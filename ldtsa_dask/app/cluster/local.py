@@ -28,7 +28,7 @@ _DASK_SETTINGS = {
     # These save importing the handlers of HTTP servers that are never started.
     "distributed.worker.http.routes": [],
 }
-_WITHOUT_DASHBOARD = {"distributed.scheduler.http.routes": []}
+_WITHOUT_DASHBOARD: dict[str, list] = {"distributed.scheduler.http.routes": []}
 
 
 class _Worker(private.Worker):
@@ -79,7 +79,7 @@ def cluster(wanted: Local) -> Iterator[SpecCluster]:
         scratch = TemporaryDirectory(prefix="ldtsa-", dir=parent, ignore_cleanup_errors=True)
 
         security = private.new_security()
-        network = {"host": "127.0.0.1", "protocol": "tls://", "security": security}
+        network = {"host": "127.0.0.1", "security": security}
         scheduler_options = network | {
             "port": 0,
             "dashboard": bool(options.dashboard_address),

@@ -91,7 +91,7 @@ class WholeJobs(Adaptive):
         self.workers_per_job = workers_per_job
         #: For each job that has had workers, how many checks in a row have found none.
         self._checks_absent: Counter[str] = Counter()
-        super().__init__(running, worker_key=lambda state: _job_of(state.name, workers_per_job), **options)
+        super().__init__(running, worker_key=lambda state: _job_of(str(state.name), workers_per_job), **options)
 
     def _jobs(self, worker_names: Any) -> set:
         return {_job_of(name, self.workers_per_job) for name in worker_names}
@@ -130,7 +130,7 @@ class WholeJobs(Adaptive):
     async def workers_to_close(self, target: int) -> list[str]:
         return list(self._jobs(await super().workers_to_close(target * self.workers_per_job)))
 
-    async def scale_up(self, n: int) -> None:
+    async def scale_up(self, n: Any) -> None:
         await super().scale_up(n * self.workers_per_job)
 
     async def scale_down(self, workers: Any) -> None:
