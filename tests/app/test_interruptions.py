@@ -158,6 +158,9 @@ def test_classify_maps_a_sparse_continent_in_little_memory(tmp_path):
     areas = json.loads((tmp_path / "out/report.json").read_text())["areas"]
     assert sum(area["pixels"] for area in areas) == 3 * truth.size
     assert (tmp_path / "out/report.html").stat().st_size > 10_000
+    for name in ("confidence", "novelty"):
+        with rasterio.open(tmp_path / f"out/{name}.tif") as file:
+            assert np.isfinite(file.read(1, window=((0, 100), (0, 100)))).sum() == truth.size
     with rasterio.open(tmp_path / "out/classes.tif") as file:
         assert file.shape == (side, side)
         for row, col in corners:

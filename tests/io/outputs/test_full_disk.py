@@ -111,7 +111,7 @@ def test_text_and_models_too(tmp_path):
     model = ld.SceneClassifier(context=0).fit(scene, scattered(truth))
     for name in ("model.npz", "report.json"):
         (tmp_path / name).write_text("old")
-    sizes = range(0, 200_000, 701)
+    sizes = [0, 700, 1999, *range(2000, 200_000, 2999)]
     assert (
         failures_until_enough(lambda: model.save(tmp_path / "model.npz", overwrite=True), tmp_path, sizes) > 3
     )

@@ -42,7 +42,7 @@ def test_plain_xarray_reads_the_store_with_its_grid_and_legend(model, tmp_path):
         np.testing.assert_array_equal(found[name], results[name])
         assert (found[name].rio.crs, found[name].rio.transform()) == (UTM, ORIGIN)
     assert found.classes.dtype == "uint8"
-    assert legend_of(found.classes).name_of == NAMES
+    assert legend_of(found.classes).name_of == NAMES | {254: "unknown"}
     assert found.class_name.values.tolist() == list(NAMES.values())
     assert (found.attrs["ldtsa_model"], found.attrs["ldtsa_status"]) == (model.fingerprint_, "complete")
     assert json.loads(found.attrs["ldtsa_options"])["context"] == 0
@@ -57,11 +57,10 @@ def test_gdal_reads_the_cog_with_its_colours_and_names(model, tmp_path):
         assert "#" + bytes(file.colormap(1)[3][:3]).hex() == model.legend_.colours[2]
         np.testing.assert_array_equal(file.read(1), model.predict(SCENE))
     rasterio.shutil.copy(tmp_path / "map.tif", tmp_path / "map.vrt", driver="VRT")
-    assert [name.text for name in ElementTree.parse(tmp_path / "map.vrt").iter("Category")][1:] == [
-        *NAMES.values()
-    ]
+    categories = enumerate(ElementTree.parse(tmp_path / "map.vrt").iter("Category"))
+    assert {code: name.text for code, name in categories if name.text} == NAMES | {254: "unknown"}
     (tmp_path / "map.tif.aux.xml").unlink()
-    assert legend_of(open_layer(tmp_path / "map.tif")) == model.legend_
+    assert legend_of(open_layer(tmp_path / "map.tif")) == model.legend_.with_unknown()
     assert sorted(os.listdir(tmp_path)) == ["map.tif", "map.vrt"]
 
 
