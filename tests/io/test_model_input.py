@@ -9,9 +9,9 @@ from ldtsa_dask.io.model_input import for_model
 from ldtsa_dask.parallel.lazy import source_of
 from ldtsa_dask.scene.arrays import bands_of, grid_of, scene_array
 from ldtsa_dask.scene.bands import Bands
-from ldtsa_dask.scene.resampling import on_one_spectrum
 from ldtsa_dask.scene.sensors import WATER_VAPOUR, outside
 from tests import deliveries
+from tests.files import physical
 from tests.scenes import counted, fields, scattered
 
 TRUTH = fields(30, 42)[1]
@@ -50,7 +50,9 @@ def test_a_shifted_scene_is_resampled_lazily_and_says_so(model, tmp_path, no_com
         np.testing.assert_array_equal(result, results[0])
     assert np.isnan(results[0].values[:, 0, 0]).all()
     with pytest.warns(UserWarning, match="resampled"):
-        assert (model.predict(from_file) == TRUTH).mean() > 0.97
+        classes = model.predict(from_file)
+    assert (classes == TRUTH).mean() > 0.97
+    assert "resampled" in classes.attrs["ldtsa_band_note"]
 
 
 def test_a_band_is_not_resampled_from_across_a_bad_one(model):
@@ -92,16 +94,12 @@ def test_another_sensors_bands_are_used_with_a_warning_and_a_sisters_without(rec
         model.predict(broad(482, 655, 2201))
 
 
-def test_sources_of_two_calibrations_come_to_one_spectrum(tmp_path):
-    scenes = [
-        measured(WAVELENGTHS),
-        measured(WAVELENGTHS + 0.2),
-        measured(WAVELENGTHS + 3),
-        measured(WAVELENGTHS + 300),
-    ]
-    sources = [source_of(counted(scene, tmp_path)[0]) for scene in scenes]
+def test_tiles_of_two_calibrations_come_to_one_spectrum(tmp_path):
+    ld.write(measured(WAVELENGTHS)[:, :, :20], tmp_path / "a.tif")
+    ld.write(measured(WAVELENGTHS + 3)[:, :, 20:], tmp_path / "b.tif")
     with pytest.warns(UserWarning, match="resampled to the first's"):
-        results = on_one_spectrum(sources)
-    assert [result is source for result, source in zip(results, sources, strict=True)] == [1, 1, 0, 1]
-    expected = bands_of(scenes[0]).physical(scenes[0].values)
-    np.testing.assert_allclose(results[2].read(results[2].grid.window)[1:], expected[1:], atol=0.012)
+        mosaic = ld.open_scene(tmp_path)
+    np.testing.assert_allclose(physical(mosaic)[1:], physical(measured(WAVELENGTHS))[1:], atol=0.012)
+    ld.write(measured(WAVELENGTHS + 300)[:, :, 20:], tmp_path / "b.tif", overwrite=True)
+    with pytest.raises(ld.LdtsaError, match="no band at 1200"):
+        ld.open_scene(tmp_path)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -12,7 +12,7 @@ import numpy as np
 
 from ...errors import LdtsaError, listing
 from ...scene.bands import Bands
-from ...scene.grid import Grid
+from ...scene.grid import Grid, Window
 from ...scene.sensors import SensorBand
 from ...scene.source import Source
 from ...scene.spectral import storable
@@ -23,6 +23,9 @@ from .parts import concatenated, joined, regridded, same_footprint
 
 SURFACE = "surface reflectance"
 TOP_OF_ATMOSPHERE = "top-of-atmosphere values"
+_SAMPLE_SIDE = 256
+#: No reflectance is this high, even in per cent.
+_ABOVE_PERCENT = 200
 
 
 @dataclass
@@ -73,17 +76,18 @@ def described(
 ) -> Source:
     """A band file with the meaning that its product gives it.
 
-    A file that declares a scale of its own, or holds floats, was converted since its delivery, so the
-    product's scale no longer applies to it. A `stated` scale, offset or nodata overrules both.
+    The product's scale no longer applies to a file that was converted since its delivery.
+    A `stated` scale, offset or nodata overrules both.
     """
     own = file.bands
     if len(own) != 1:
         name = storage.file_name(file.urls[0])
         raise LdtsaError(f"By its name, {name} is one band of a product, but it has {len(own)}. Rename it.")
     values = {"scale": scale, "offset": offset, "nodata": nodata}
-    if is_converted(file):
+    converted = "scale" not in (stated or {}) and is_converted(file)
+    if converted:
         values |= {"scale": own.scale[0], "offset": own.offset[0]}
-    if not np.isnan(own.nodata[0]) or file.dtype.kind == "f":
+    if not np.isnan(own.nodata[0]) or (converted and file.dtype.kind == "f"):
         values["nodata"] = own.nodata[0]
     return described_as(file, _one_band(label, wavelength, file.dtype, **values | dict(stated or {})))
 
@@ -98,8 +102,35 @@ def _one_band(
 
 
 def is_converted(file: Source) -> bool:
-    """Whether a file no longer holds a product's bare digital numbers."""
-    return file.dtype.kind == "f" or bool(np.any(file.bands.scale != 1) or np.any(file.bands.offset != 0))
+    """Whether a file no longer holds a product's bare digital numbers.
+
+    Many programs write floats whatever they read, so for floats the values have to tell.
+    """
+    if np.any(file.bands.scale != 1) or np.any(file.bands.offset != 0):
+        return True
+    if file.dtype.kind != "f":
+        return False
+    for values in samples_of(file):
+        whole = np.array_equal(values, np.round(values))
+        if values.max() > (1 if whole else _ABOVE_PERCENT):
+            return False
+    return True
+
+
+def samples_of(file: Source) -> Iterator[np.ndarray]:
+    """The positive values of a file's first band in a few windows, each of which has some."""
+    spare_rows = max(0, file.grid.height - _SAMPLE_SIDE)
+    spare_cols = max(0, file.grid.width - _SAMPLE_SIDE)
+    # The middle and the corners: the edge of a swath can leave most of a granule empty.
+    places = [(0.5, 0.5), (0, 0), (1, 1), (0, 1), (1, 0)]
+    for top, left in dict.fromkeys(
+        (int(down * spare_rows), int(across * spare_cols)) for down, across in places
+    ):
+        window = Window(top, left, top + _SAMPLE_SIDE, left + _SAMPLE_SIDE).clipped(file.grid.window)
+        values = file.read(window, slice(0, 1))
+        measured = values[(values > 0) & ~file.bands.take([0]).filled(values)]
+        if measured.size:
+            yield measured
 
 
 def as_sources(acquisitions: Sequence[Acquisition]) -> list[Source]:

@@ -102,7 +102,7 @@ def describe(delivery: Delivery) -> Acquisition:
     metadata = _metadata_for(delivery)
     identifier = _identifier(metadata.name if metadata else delivery.any_url)
     sensor = sensor_of(identifier["satellite"] if identifier else None)
-    images = metadata.images if metadata else _layers_beside(delivery)
+    images = _layers_beside(delivery) | (metadata.images if metadata else {})
     if metadata is None and not holds_bands(delivery):
         raise LdtsaError(
             f"{redact(delivery.any_url)} belongs to a Sentinel-2 product, but neither its bands nor "
@@ -111,7 +111,9 @@ def describe(delivery: Delivery) -> Acquisition:
     band_files = delivery.band_files(sensor, images)
     files = dict(zip(band_files, delivery.open(band_files.values()), strict=True))
     named_time = _GRANULE.search(delivery.name) or identifier
-    time = metadata.time if metadata else utc(named_time and named_time["time"])
+    time = utc(named_time and named_time["time"])
+    if metadata and metadata.time is not None:
+        time = metadata.time
     if metadata:
         offsets = metadata.offsets
     else:

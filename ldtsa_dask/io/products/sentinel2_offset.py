@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from ...errors import LdtsaError
-from ...scene.grid import Window
 from ...scene.source import Source
 from .. import storage
+from .acquisition import samples_of
 
 #: The offset of every product from this processing baseline on, and the day on which that began.
 OFFSET = -0.1
@@ -16,7 +16,6 @@ _FIRST_DAY_WITH_OFFSET = np.datetime64("2022-01-25")
 #: With the offset, a stored value under this would be a reflectance under -0.03.
 _DARK = 700
 _DARKEST_BANDS = ("B10", "B12", "B02", "B04")
-_SAMPLE_SIDE = 256
 
 
 def offset_of_baseline(baseline: float) -> float:
@@ -46,15 +45,4 @@ def offset_by_pixels(files: dict[str, Source], time: np.datetime64 | None, name:
 
 
 def _has_dark_pixels(file: Source) -> bool:
-    height, width = file.grid.shape
-    # The middle and two corners: the edge of a swath can leave most of a granule empty.
-    corners = {
-        (max(0, height - _SAMPLE_SIDE) * n // 2, max(0, width - _SAMPLE_SIDE) * n // 2) for n in range(3)
-    }
-    for top, left in sorted(corners):
-        window = Window(top, left, top + _SAMPLE_SIDE, left + _SAMPLE_SIDE).clipped(file.grid.window)
-        values = file.read(window)
-        measured = values[values > 0]
-        if measured.size and np.mean(measured < _DARK) > 0.02:
-            return True
-    return False
+    return any(np.mean(values < _DARK) > 0.02 for values in samples_of(file))

@@ -16,7 +16,7 @@ from ...scene.concurrency import map_reads
 from .. import storage
 from ..mosaic.listing import RASTERS
 
-#: More items than this are refused. A year of Sentinel-2 over Europe has about 150,000.
+#: More items than this are refused. Each takes several kB, in every worker.
 MOST_ITEMS = 200_000
 _API_PATH = re.compile(r"/(collections/[^/]+(/items(/[^/]+)?)?|search|items)$")
 
@@ -146,7 +146,7 @@ def _documents(urls: Sequence[str], lenient: bool = False) -> list[Any]:
 
 
 def _kind(document: Any) -> str | None:
-    """ "Feature", "FeatureCollection", "Catalog" or "Collection", or None for what is not STAC."""
+    """Its type: Feature, FeatureCollection, Catalog or Collection, or None if it is not STAC."""
     if not isinstance(document, dict):
         return None
     if isinstance(document.get("features"), list):
@@ -164,7 +164,10 @@ def _items_of_object(source: Any) -> Iterator[Item]:
             raise LdtsaError(
                 "The dict is no STAC item or collection: it has no 'assets', nor 'features' that have them."
             )
-        yield from _items_of_document(source, _link(source, "self", here) or here)
+        base = _link(source, "self", here) or here
+        if "features" in source:  # it is all that the user means, though its search had further pages
+            source = source | {"links": [], "numberMatched": None}
+        yield from _items_of_document(source, base)
     elif hasattr(source, "properties"):
         base = source.get_self_href() or here
         yield Item(source.to_dict(include_self_link=False, transform_hrefs=False), base, {})

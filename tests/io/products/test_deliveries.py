@@ -113,6 +113,9 @@ def test_bands_that_a_gis_clipped_or_scaled_are_scaled_once(landsat, tmp_path):
         original = next(landsat.glob(f"*SR_B{number}.TIF"))
         shutil.copy(original, tmp_path / f"clip_{original.name}")
         raster(tmp_path / f"{original.stem}_scaled.tif", reflectance(number).astype("float32"))
+        numbers = made.stored(reflectance(number), 2.75e-5, -0.2, dtype="float32")
+        raster(tmp_path / f"{original.stem}_floats.tif", numbers)
+    assert_holds(ld.open_scene(f"{tmp_path}/*floats.tif"), expected([4, 5], FILL))
     assert_holds(ld.open_scene(f"{tmp_path}/clip_*"), expected([4, 5], FILL))
     assert_holds(ld.open_scene(f"{tmp_path}/*scaled.tif"), expected([4, 5], False))
 

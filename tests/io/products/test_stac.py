@@ -104,10 +104,10 @@ def test_a_static_collection_and_a_paged_search(web):  # noqa: F811
 
 
 def test_a_saved_page_is_all_that_is_read(web):  # noqa: F811
-    links = [{"rel": "next", "href": f"{web.url}/page-2"}]
-    assert_right(
-        ld.open_scene(item_collection(web.folder / "a.json", [stac_item(web.folder, layers())], links=links))
-    )
+    links = [{"rel": "next", "href": f"{web.url}/page-2"}, {"rel": "self", "href": f"{web.url}/search"}]
+    saved = item_collection(web.folder / "a.json", [stac_item(web.folder, layers())], links=links)
+    assert_right(ld.open_scene(saved))
+    ld.open_scene(json.loads(saved.read_text()))
     assert not web.requests
 
 
