@@ -75,6 +75,9 @@ def adjusted(matrix: np.ndarray, mapped: np.ndarray, unknown: int | None = None)
     area_margin = np.where(real, Z_95 * np.sqrt(right + missed), np.nan)
     found = ratio(np.diag(cells), area)
     found_margin = Z_95 * ratio(np.sqrt((1 - found) ** 2 * right + found**2 * missed), area)
+    # At 100% that linear approximation overshoots, so the margin is what the omitted area could cost.
+    omitted = Z_95 * np.sqrt(missed)
+    found_margin = np.where(found == 1, ratio(omitted, area + omitted), found_margin)
     sampled = real & (sizes > 0)
     return Adjusted(
         Estimate(overall, overall_margin),

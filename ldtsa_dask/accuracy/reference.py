@@ -65,7 +65,7 @@ def reference_sample(
     if minimum is not None:
         _require_count("minimum", minimum, 0)
     layer = as_layer(classes)
-    quota = Quota(int(n), seed_of(random_state))
+    quota = Quota(int(n), _own_seed(random_state))
     pool = Pool(quota)
     for part in each_tile("Drawing points", layer.array, partial(_candidates, nodata_code(layer), quota)):
         pool.merge(part)
@@ -82,6 +82,11 @@ def reference_sample(
     # In random order, so that the first rows, if only they get labelled, are a stratified sample too.
     order = np.random.default_rng(quota.seed).permutation(np.concatenate(chosen))
     return _as_points(candidates.take(order), grid_of(layer.array), map_legend(layer, codes))
+
+
+def _own_seed(random_state: int | None) -> int:
+    """Training pixels are drawn in the same kind of order. With their seed, this would draw those first."""
+    return int(np.random.SeedSequence(seed_of(random_state)).spawn(1)[0].generate_state(1, np.uint64)[0])
 
 
 def _require_count(name: str, value: object, least: int) -> None:

@@ -21,7 +21,7 @@ def describe_unknown(unknown: int, total: int) -> str:
     return (
         f"{text} Likely causes: cloud, haze or shadow (give a mask); an offset or scale that differs from "
         "the training scene's (declare it with offset and scale); another season (add labels from this "
-        "date); or a missing class (label some unknown places; `ldtsa suggest` finds them)."
+        "date); or a missing class (label some unknown places; ldtsa suggest finds them)."
     )
 
 

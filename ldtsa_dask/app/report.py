@@ -18,6 +18,7 @@ from ..plot import pictures
 from ..plot.band_axis import BandAxis
 from ..plot.canvas import commonest
 from ..plot.digest import Digest
+from ..scene.bands import Bands
 from ..scene.legend import Legend
 from ..version import __version__
 from .info import scene_facts
@@ -202,7 +203,7 @@ def _band_chart(model: SceneClassifier) -> dict[str, Any]:
     shares = np.asarray(model.band_importance_, float)
     start = axis.places.min() - axis.bar_width / 2
     span = np.ptp(axis.places) + axis.bar_width
-    names = [model.bands_.describe(position) for position in used]
+    names = [_band_name(model.bands_, position) for position in used]
     lefts = (axis.places[used] - axis.bar_width / 2 - start) / span
     longest = max(map(len, (axis.ticks or {}).values()), default=0)
     ticks = axis.some_ticks(_TICK_CHARACTERS // (min(longest, _LONGEST_TICK) + 1))
@@ -216,6 +217,14 @@ def _band_chart(model: SceneClassifier) -> dict[str, Any]:
         "ticks": [((place - start) / span, name[-_LONGEST_TICK:]) for place, name in ticks.items()],
         "leading": [(names[n], shares[n]) for n in leading],
     }
+
+
+def _band_name(bands: Bands, position: int) -> str:
+    if bands.named:
+        return str(bands.labels[position])
+    if bands.wavelengths is None:
+        return f"band {bands.labels[position]}"
+    return f"{bands.wavelengths[position]:.0f} nm"
 
 
 def _component_chart(shares: list[float]) -> dict[str, Any]:

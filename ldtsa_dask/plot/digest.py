@@ -62,7 +62,7 @@ class Digest:
         self.frame = Frame(Layout.around(grid_of(classes), self.windows))
         self.of_tile = _Digester(self.frame.layout, ExtentCounter.of(self.layer))
         self.extents = Extents()
-        self.views: dict[str, Overview] = {}
+        self.views = {"classes": Overview.empty(self.frame, 1, classes.dtype)}
 
     def add(self, part: TileDigest) -> None:
         self.extents.add(part.extents)

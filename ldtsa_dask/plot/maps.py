@@ -125,7 +125,7 @@ def novelty(novelty: Any, *, ax: Axes | None = None) -> Axes:
     >>> novelty(xr.DataArray([[0.2, 0.9], [7.0, 0.4]], dims=("y", "x"))).get_title()
     'Novelty'
     """
-    label = "1 is the edge of the training spectra; beyond the scale is unknown"
+    label = "Novelty (1: edge of the training spectra)"
     return _measure(ax, novelty, "novelty", pictures.NOVELTY, label, extend="max")
 
 

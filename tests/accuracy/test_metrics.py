@@ -36,6 +36,7 @@ def test_a_few_points_that_all_agree_still_leave_a_margin():
     assert result.users.margin == approx([0.561, 0.793, 0.434], abs=0.001)
     for estimate in result:
         assert np.all(estimate.margin > 0.1 * estimate.value)
+    assert np.all(result.producers.margin < 1)
 
 
 def test_intervals_of_a_good_map_cover_the_truth_from_few_points():

@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from ldtsa_dask import LdtsaError, assess
+from ldtsa_dask import LdtsaError, assess, sample
 from ldtsa_dask.accuracy import reference_sample
 from ldtsa_dask.accuracy.reference import _allocation
 from ldtsa_dask.scene.arrays import legend_attrs, on_grid
 from ldtsa_dask.scene.grid import Grid
 from ldtsa_dask.scene.legend import Legend
-from tests.scenes import ORIGIN, UTM
+from tests.scenes import ORIGIN, UTM, fields
 
 LEGEND = Legend.of([1, 2, 3], {1: "forest", 2: "crop", 3: "water"}).with_unknown()
 #: By columns: 10 of nodata, 2 of water, 4 of unknown, 24 of crop and 70 of forest.
@@ -39,6 +39,13 @@ def test_the_points_depend_on_the_seed_and_not_on_the_chunks():
     for chunks in ({"y": 17, "x": 33}, {"y": 100, "x": 9}):
         assert reference_sample(MAP.chunk(chunks), 40).equals(points)
     assert not reference_sample(MAP, 40, random_state=1).equals(points)
+
+
+def test_the_points_are_independent_of_training_pixels_drawn_with_the_same_seed():
+    scene, truth = fields()
+    training = sample(scene, truth, max_per_class=20, random_state=0)
+    points = reference_sample(truth, 80, random_state=0).assign(**{"class": lambda frame: frame["mapped"]})
+    assert assess(truth, points, training=training).counts["on_training"] < 8  # 1.5 by chance
 
 
 def test_every_part_of_a_stratum_is_as_likely():

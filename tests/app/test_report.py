@@ -12,7 +12,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from affine import Affine
 from PIL import Image
+from rasterio.crs import CRS
 
 import ldtsa_dask as ld
 from ldtsa_dask.accuracy import Assessment, class_areas
@@ -20,9 +22,10 @@ from ldtsa_dask.app import report_maps
 from ldtsa_dask.app.report import make_report
 from ldtsa_dask.plot.digest import Digest
 from ldtsa_dask.plot.pictures import channels_of
-from ldtsa_dask.scene.arrays import legend_attrs
+from ldtsa_dask.scene.arrays import legend_attrs, on_grid, scene_array
+from ldtsa_dask.scene.grid import Grid
 from ldtsa_dask.scene.legend import Legend
-from tests.scenes import counted, fields, scattered
+from tests.scenes import ORIGIN, UTM, counted, fields, scattered
 
 NAMES = ["<b>", "=1+1", "$x$", "_x", "水稻", '"><img src=x>{{ 1 }}']
 LEGEND = Legend.of(range(1, 7), dict(enumerate(NAMES, 1)))
@@ -224,3 +227,22 @@ def test_in_a_browser_images_load_and_nothing_overflows(job, tmp_path):
         [*command, (tmp_path / "frames.html").as_uri()], capture_output=True, check=True
     ).stdout
     assert b"<title>0,70,70,640,70,70 0,70,70,640,70,70</title>" in dom
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        Grid(1, 3000, ORIGIN, UTM),
+        Grid(40, 30, ORIGIN @ Affine.rotation(30), UTM),
+        Grid(40, 30, Affine(0.1, 0, 179, 0, 0.1, -60), CRS.from_epsg(4326)),
+        Grid(40, 30),
+    ],
+    ids=["one row", "rotated", "south up on the antimeridian", "no CRS"],
+)
+@pytest.mark.parametrize("code", [0, 1], ids=["empty", "mapped"])
+def test_any_grid_gets_a_page(job, grid, code):
+    scene = scene_array(np.full((12, *grid.shape), 3000, "int16"), grid, job.model.bands_)
+    classes = on_grid(np.full(grid.shape, code, "uint8"), grid, attrs=job.results["classes"].attrs)
+    page = Page(make_report(job.model, scene, {"classes": classes}, {}).html)
+    assert page.images["Classes"][..., 3].any() == bool(code)
+    assert page.images["Classes"].shape == page.images["Scene"].shape
