@@ -8,6 +8,9 @@ import numpy as np
 
 #: Standard errors in half a 95% confidence interval.
 Z_95 = 1.959963984540054
+#: A point tells of a class's omissions if it stands for this share of the most ground that any does.
+_TELLING = 0.25
+_NEARLY_ALL = 0.99
 
 
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -63,7 +66,7 @@ def adjusted(matrix: np.ndarray, mapped: np.ndarray, unknown: int | None = None)
     sizes = matrix.sum(axis=0)
     real = np.arange(len(matrix)) != unknown
     shares = matrix / np.maximum(sizes, 1)
-    spread = _variances_of_shares(shares, sizes, real)
+    spread = _variances_of_shares(shares, sizes, mapped, real)
     cells = shares * mapped
     variances = spread * mapped**2
     right = np.diag(variances)
@@ -75,9 +78,9 @@ def adjusted(matrix: np.ndarray, mapped: np.ndarray, unknown: int | None = None)
     area_margin = np.where(real, Z_95 * np.sqrt(right + missed), np.nan)
     found = ratio(np.diag(cells), area)
     found_margin = Z_95 * ratio(np.sqrt((1 - found) ** 2 * right + found**2 * missed), area)
-    # At 100% that linear approximation overshoots, so the margin is what the omitted area could cost.
+    # Near 100% that linear approximation overshoots what the omitted area could cost.
     omitted = Z_95 * np.sqrt(missed)
-    found_margin = np.where(found == 1, ratio(omitted, area + omitted), found_margin)
+    found_margin = np.where(found > _NEARLY_ALL, ratio(omitted, area + omitted), found_margin)
     sampled = real & (sizes > 0)
     return Adjusted(
         Estimate(overall, overall_margin),
@@ -90,7 +93,9 @@ def adjusted(matrix: np.ndarray, mapped: np.ndarray, unknown: int | None = None)
     )
 
 
-def _variances_of_shares(shares: np.ndarray, sizes: np.ndarray, real: np.ndarray) -> np.ndarray:
+def _variances_of_shares(
+    shares: np.ndarray, sizes: np.ndarray, mapped: np.ndarray, real: np.ndarray
+) -> np.ndarray:
     """The variance of each true class's share (rows) in each stratum (columns).
 
     The usual estimate is 0 for a share of 0 or 1, however few the samples. Where that would leave a figure
@@ -102,7 +107,10 @@ def _variances_of_shares(shares: np.ndarray, sizes: np.ndarray, real: np.ndarray
     certain = (shares == 1) | (diagonal & (shares == 0))
     variances = np.where(certain, floor, variances)
     # A class that was never seen in another stratum may still be there. The other classes share that doubt.
-    never_missed = ~np.where(diagonal, 0, shares).any(axis=1, keepdims=True)
+    # Points in a small stratum, which each stand for little ground, do not lift it.
+    weights = np.where(diagonal, 0, mapped / np.maximum(sizes, 1))
+    telling = weights > _TELLING * weights.max(axis=1, keepdims=True)
+    never_missed = ~(telling & (shares > 0)).any(axis=1, keepdims=True)
     others = max(real.sum() - 1, 1)
-    variances = np.where(never_missed & ~diagonal, floor / others, variances)
+    variances = np.where(never_missed & ~diagonal & (shares == 0), floor / others, variances)
     return np.where(real[:, None], variances, 0)

@@ -50,3 +50,10 @@ def test_intervals_of_a_good_map_cover_the_truth_from_few_points():
         value, margin = np.column_stack([result.overall, result.area])
         covered.append(np.abs(value - truth) < margin)
     assert np.mean(covered, axis=0).min() > 0.92
+
+
+def test_omissions_in_a_tiny_stratum_do_not_vouch_for_the_large_ones():
+    matrix = np.array([[15, 0, 10], [1, 40, 0], [0, 0, 0]])
+    result = metrics.adjusted(matrix, np.array([250.0, 700.0, 1.0]), unknown=2)
+    assert result.producers.value[0] > 0.99
+    assert 0.1 < result.producers.margin[0] < 0.3
