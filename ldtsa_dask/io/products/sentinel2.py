@@ -12,7 +12,6 @@ from ...scene.sensors import SENSORS, SensorBand
 from ...scene.source import Source
 from .. import storage
 from .acquisition import SURFACE, TOP_OF_ATMOSPHERE, Acquisition, described, is_converted, utc
-from .cloud_outlines import open_cloud_outlines
 from .delivery import METADATA, Delivery, Part, damaged, first_existing, number, read_xml
 from .flags import NON_ZERO, SENTINEL_2_CLASSI, SENTINEL_2_SCL, Rule
 from .sentinel2_offset import offset_by_pixels, offset_of_baseline
@@ -233,8 +232,12 @@ def _quality(
     if mask:
         return [(delivery.open([mask])[0], SENTINEL_2_CLASSI)]
     outlines = first_existing([storage.beside(in_masks, "MSK_CLOUDS_B00.gml")])
+    if outlines is None:
+        return []
+    from .cloud_outlines import open_cloud_outlines  # shapely is imported only where it is used
+
     finest = max((band.grid for band in bands), key=lambda grid: grid.width)
-    return [(open_cloud_outlines(outlines, finest), NON_ZERO)] if outlines else []
+    return [(open_cloud_outlines(outlines, finest), NON_ZERO)]
 
 
 def _offset_without_metadata(
