@@ -182,6 +182,7 @@ def test_the_widest_halo_is_kept_where_it_costs_little_more(tmp_path, step, read
     assert (len(source.reads()) > before) == read_again
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("context", [0, "auto"])
 def test_a_whole_fit_reads_each_block_once(tmp_path, context):
     scene, truth = fields(120, 140)
