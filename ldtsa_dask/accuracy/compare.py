@@ -23,6 +23,9 @@ from .extents import ExtentCounter, map_legend, nodata_code
 from .intervals import Cells, share_interval, written
 from .matching import Match, match, require_agreement, require_match
 
+#: A random sample of the map may well hit training pixels. Beyond this share, it was trained on.
+_OVERLAP_BY_CHANCE = 0.2
+
 
 def assess(
     classes: LayerLike,
@@ -98,7 +101,9 @@ def assess(
         hectares=np.array([extents.hectares(counts.extents, c) for c in codes]) if extents.area else None,
         counts=dropped | {"on_training": int(pairs.trained.sum())},
     )
-    notes = [*_overlap_notes(pairs, counter.training), *matched.notes, *_omission_notes(result, labels)]
+    notes = [*matched.notes, *_omission_notes(result, labels)]
+    if not probability_sample or pairs.trained.sum() > _OVERLAP_BY_CHANCE * result.n:
+        notes = _overlap_notes(pairs, counter.training) + notes
     result = replace(result, notes=tuple(notes))
     return _adjusted(result) if probability_sample else result
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .intervals import written
+from .intervals import around, written
 from .unknown import written_share
 
 if TYPE_CHECKING:
@@ -62,8 +62,9 @@ def _headlines(assessment: Assessment) -> list[str]:
     kappa = "undefined" if np.isnan(assessment.kappa) else f"{assessment.kappa:.3f}"
     lines = [f"Overall accuracy {overall}, average accuracy {average}, kappa {kappa}"]
     if assessment.adjusted:
-        value, margin = assessment.adjusted.overall
-        lines.append(f"Area-weighted overall accuracy {value:.1%} +/- {margin:.1%}: the figure for the map.")
+        value, margin = map(float, assessment.adjusted.overall)
+        adjusted = written(value, *around(value, margin))
+        lines.append(f"Area-weighted overall accuracy {adjusted}: the figure for the map.")
         lines.append(f"From {assessment.n:,} labels: {assessment.method}. Intervals are 95%.")
     else:
         lines.append(f"From {assessment.n:,} labels: {assessment.method}.")
@@ -108,6 +109,10 @@ def _cell(row: dict[str, float], name: str, form: str) -> str:
         return "-"
     if f"{name}_low" in row:
         return written(value, row[f"{name}_low"], row[f"{name}_high"])
-    if f"{name}_margin" in row:
-        return f"{value:{form}} +/- {row[f'{name}_margin']:{form}}"
-    return f"{value:{form}}"
+    margin = row.get(f"{name}_margin")
+    if margin is None:
+        return f"{value:{form}}"
+    if name.endswith("accuracy"):
+        return written(value, *around(value, margin))
+    area = f"{value:{form}} +/- {margin:{form}}"
+    return f"{area} (0 to {value + margin:{form}})" if margin > value else area

@@ -145,6 +145,11 @@ def _by_group(cells: Cells, right: np.ndarray, products: np.ndarray, key: np.nda
     return wilson(share, fields * centre * (1 - centre) / spread)
 
 
+def around(share: float, margin: float) -> tuple[float, float]:
+    """The ends of an interval for a share, within 0 to 1."""
+    return max(share - margin, 0.0), min(share + margin, 1.0)
+
+
 def written(value: float, low: float, high: float) -> str:
     """An accuracy with its interval, such as `91.2% (85.0 to 95.1)`."""
     return f"{value:.1%} ({100 * low:.1f} to {100 * high:.1f})"

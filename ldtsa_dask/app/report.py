@@ -13,6 +13,7 @@ import numpy as np
 import xarray as xr
 
 from ..accuracy import Assessment
+from ..accuracy.intervals import around
 from ..accuracy.unknown import LARGE_SHARE, describe_unknown, written_share
 from ..plot import pictures
 from ..plot.band_axis import BandAxis
@@ -125,6 +126,7 @@ def _template() -> jinja2.Template:
     )
     environment.filters["number"] = _number
     environment.filters["share"] = written_share
+    environment.globals["around"] = around
     return environment.from_string(files(__package__).joinpath("report.html.j2").read_text("utf-8"))
 
 

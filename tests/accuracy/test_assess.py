@@ -135,6 +135,8 @@ def test_overlap_with_training_pixels_is_reported():
     # As `xr.open_zarr(path).classes` is after a plain `to_zarr`.
     assert assess(carrying.drop_vars("spatial_ref"), TRUTH).counts["on_training"] == 60
     assert assess(carrying[20:], TRUTH).counts["on_training"] == np.count_nonzero(train[20:])
+    assert "overlap" not in str(assess(carrying, TRUTH, probability_sample=True))
+    assert "overlap" in str(assess(carrying, train, probability_sample=True))
     train, test = split_labels(TRUTH)
     assert "overlap" not in str(assess(MAP, test, training=train))
 
@@ -187,7 +189,8 @@ def test_a_probability_sample_adjusts_areas():
         1.96 * np.sqrt((90**2 * 0.16 + 810**2 * 0.09) / 9), rel=1e-4
     )
     assert report.to_dict()["adjusted_overall_accuracy"] == approx(0.89)
-    assert "153.00 +/- " in str(report)
+    assert "153.00 +/- 160.49 (0 to 313.49)" in str(report)
+    assert "Area-weighted overall accuracy 89.0% (71.2 to 100.0)" in str(report)
     sparse = assess(classes, features(points[0]), probability_sample=True)
     assert "90.00% of the map" in str(sparse) and json.dumps(sparse.to_dict(), allow_nan=False)
     with pytest.raises(LdtsaError, match="polygons"):
