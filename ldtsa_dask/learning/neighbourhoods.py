@@ -56,6 +56,8 @@ class Neighbourhoods:
     columns : takes physical spectra to the table's columns, which are centred bands or means of like bands.
     codes : each one's class, counted from 0.
     groups, sizes : its polygon, region or cluster of points, and how many labelled pixels that has.
+    class_sizes : each class's pixels. A fold keeps the whole table's, or it would be biased against the class
+        whose large field it holds out.
     rings_from : where rings come from if this table, being large, has no neighbours.
     read_reduced : gives the table at a level with a function of physical spectra applied before smoothing.
     """
@@ -65,6 +67,7 @@ class Neighbourhoods:
     codes: np.ndarray
     groups: np.ndarray
     sizes: np.ndarray
+    class_sizes: np.ndarray
     rings_from: Neighbourhoods | None = None
     read_reduced: Callable[[int, Callable], Spectra] | None = None
 
@@ -86,8 +89,9 @@ class Neighbourhoods:
         The others' rings go too: they have no label, yet would teach a fit to cancel those pixels' noise.
         """
         levels = {level: spectra.take(index) for level, spectra in self.levels.items()}
-        codes = np.unique(self.codes[index], return_inverse=True)[1]
-        return Neighbourhoods(levels, self.columns, codes, self.groups[index], self.sizes[index])
+        present, codes = np.unique(self.codes[index], return_inverse=True)
+        class_sizes = self.class_sizes[present]
+        return Neighbourhoods(levels, self.columns, codes, self.groups[index], self.sizes[index], class_sizes)
 
     def at(self, level: int) -> Neighbourhoods:
         """The table with only what a fit at one level needs."""
@@ -118,7 +122,7 @@ class Neighbourhoods:
         _, group, rows = np.unique(self.groups, return_inverse=True, return_counts=True)
         weights = np.sqrt(self.sizes) / rows[group]
         totals = np.bincount(self.codes, weights)
-        weights *= np.bincount(self.codes)[self.codes] ** power / totals[self.codes]
+        weights *= self.class_sizes[self.codes] ** power / totals[self.codes]
         return weights / weights.mean()
 
     def projection(self, matrix: np.ndarray) -> Projection:

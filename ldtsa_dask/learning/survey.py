@@ -75,7 +75,8 @@ class Survey:
 
     def _table(self, index: np.ndarray, levels: dict[int, Spectra]) -> Neighbourhoods:
         groups = self.samples.groups[index]
-        return Neighbourhoods(levels, self.columns, self.codes[index], groups, self.sizes[index])
+        class_sizes = np.bincount(self.codes)
+        return Neighbourhoods(levels, self.columns, self.codes[index], groups, self.sizes[index], class_sizes)
 
     def _by_origin(self, index: np.ndarray) -> Iterator[tuple[Origin, np.ndarray]]:
         """Each scene that some of the samples lie on, and those samples' places in `index`."""

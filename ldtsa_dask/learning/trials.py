@@ -65,6 +65,17 @@ class Trials:
         pairs = np.unique(np.column_stack([self.plan, self.folds]), axis=0)
         return [np.flatnonzero((self.plan == plan) & (self.folds == fold)) for plan, fold in pairs]
 
+    def kept(self) -> np.ndarray:
+        """For each trial, the share of its class's weight that its fold still trains on."""
+        weights = self.table.weights(1)
+        totals = np.bincount(self.table.codes, weights)
+        kept = np.empty(len(self.rows))
+        for fold in self.by_fold():
+            codes = self.codes[fold]
+            held = np.bincount(codes, weights[self.rows[fold]], len(totals))
+            kept[fold] = 1 - held[codes] / totals[codes]
+        return kept
+
     def run(self, table: Neighbourhoods, learner: Learner, candidates: Sequence[Candidate]) -> None:
         """Try more candidates, on the workers. `table` is this one with their levels."""
         self.table = table

@@ -18,7 +18,9 @@ def table_of(values, codes, steps=None, groups=None):
     spectra = Spectra.alone(values) if steps is None else Spectra(values, steps.astype("float32"))
     groups = np.arange(len(codes)) if groups is None else groups
     columns = Projection.identity(values.shape[1])
-    return Neighbourhoods({0: spectra, 1: spectra}, columns, codes, groups, np.bincount(groups)[groups])
+    return Neighbourhoods(
+        {0: spectra, 1: spectra}, columns, codes, groups, np.bincount(groups)[groups], np.bincount(codes)
+    )
 
 
 def fitted(params, Z, codes):
