@@ -115,7 +115,7 @@ class Folder:
         return Counter(written.counts)
 
     def export(self, visit: Visitor | None = None) -> list[Any]:
-        """Write the GeoTIFFs of `write_results`. Returns what `visit` gave for each square with data."""
+        """Write the GeoTIFFs of `write_results`. Returns what `visit` gave for each window with data."""
         data = self._filling.data
         targets = {name: self[file] for name, file in GEOTIFFS.items() if name in data}
         return write_geotiffs(self._written, data, targets, visit)

@@ -43,6 +43,8 @@ _SQUARE_BYTES = 64 << 20
 _TASK_BYTES = 128 << 20
 #: Below this many pixels, squares are smaller so that every worker gets some.
 _MANY_PIXELS = 1 << 27
+#: A visitor's windows are no longer than this, since it may need many bytes a pixel.
+_VISITED_SIDE = 1024
 _SIDECARS = (".aux.xml", ".ovr", ".msk")
 
 
@@ -80,7 +82,6 @@ class _Encoder:
         file = uuid.uuid4().hex
         content = bytearray()
         blocks = []
-        visits = []
         for place in self.squares.touching(job.window):
             square = _unclipped(self.squares, place)
             for name, pyramid in self.pyramids.items():
@@ -88,14 +89,22 @@ class _Encoder:
                 for level, tile, data in pyramid.blocks_of(part, square):
                     blocks.append(_Block(name, level, tile, Span(file, len(content), len(data))))
                     content += data
-            if self.visit:
-                window = self.squares.window(place)
-                inside = window.within(job.window).slices
-                parts = {name: block[:, *inside] for name, block in values.items()}
-                visits.append((window, self.visit(parts, window)))
         if blocks:
             files.put(f"{self.scratch}/{file}", content)
-        return _Outcome(blocks, visits)
+        return _Outcome(blocks, self._visits(job, values))
+
+    def _visits(self, job: _Job, values: Mapping[str, np.ndarray]) -> list[tuple[Window, Any]]:
+        if self.visit is None:
+            return []
+        side = min(_VISITED_SIDE, self.squares.size[0])
+        windows = Tiling(self.squares.shape, (side, side))
+        visits = []
+        for place in windows.touching(job.window):
+            window = windows.window(place)
+            parts = {name: block[:, *window.within(job.window).slices] for name, block in values.items()}
+            if not all(self.pyramids[name].is_nodata(part) for name, part in parts.items()):
+                visits.append((window, self.visit(parts, window)))
+        return visits
 
 
 def write_geotiffs(
@@ -103,7 +112,7 @@ def write_geotiffs(
 ) -> list[Any]:
     """Write some arrays of a store, by name, to `targets`. Files there are replaced once all are whole.
 
-    `data` describes the arrays. Returns what `visit` gave for each square that was read, row by row.
+    `data` describes the arrays. Returns what `visit` gave for each window with data, row by row.
     """
     arrays = {name: array for name, array in store.arrays().items() if name in targets}
     squares = _squares(arrays)

@@ -84,6 +84,8 @@ def _after_arithmetic(array: xr.DataArray) -> xr.DataArray:
     if not array.chunks and not in_memory(array):
         return array  # xarray would have loaded it for any arithmetic
     bands = bands_of(array)
+    if array.ndim == 2 and bands.scale[0] == 1 and bands.offset[0] == 0:
+        return array  # a new axis would plan a task for every tile of a sparse map
     cube = array.variable if array.ndim == 3 else array.variable.set_dims(("band", "y", "x"))
     values, corrected = without_stale(cube, bands)
     if values is not cube:

@@ -47,6 +47,9 @@ class Pyramid:
             tilings.append(Tiling(((height + 1) // 2, (width + 1) // 2), (self.block, self.block)))
         return tilings
 
+    def is_nodata(self, values: np.ndarray) -> bool:
+        return self.sparse and is_only(values, self.fill)
+
     def blocks_of(self, values: np.ndarray, square: Window) -> Iterator[tuple[int, Tile, bytes]]:
         """Level, place and data of each block that lies wholly within an aligned square of 2^n blocks."""
         for level, tiling in enumerate(self.tilings()):
@@ -57,7 +60,7 @@ class Pyramid:
                 top = row * self.block - area.top
                 left = col * self.block - area.left
                 block = values[:, top : top + self.block, left : left + self.block]
-                if not (self.sparse and is_only(block, self.fill)):
+                if not self.is_nodata(block):
                     yield level, (row, col), self._encoded(block)
             if values.shape[1] == self.block:
                 return
@@ -76,7 +79,7 @@ class Pyramid:
                     block = self._decoded(below.blocks[row, col].read(folder))
                     values[:, top : top + self.block, left : left + self.block] = block
                 block = self._halved(values)
-                if not (self.sparse and is_only(block, self.fill)):
+                if not self.is_nodata(block):
                     data = self._encoded(block)
                     level.blocks[tile] = Span(name, file.tell(), len(data))
                     file.write(data)

@@ -170,14 +170,15 @@ def _shared_members(staged: Store) -> set[str]:
 def _remove_undescribed(home: str, staged: Store) -> None:
     """Of a store and the one staged to replace it, remove whichever is not the one that `home` now shows."""
     shown = Store.at(home)
-    shared = _shared_members(staged)
+    kept = set(shown.members) if shown else set()
+    described = (ROOT, f"c{shown.separator}") if shown else ()
     surplus = []
     for key in files.tree(home):
         name, _, rest = key.partition("/")
-        described = shown and name in shown.members and rest.startswith((ROOT, f"c{shown.separator}"))
-        if name in shared and not described:
+        if name in kept and not rest.startswith(described):
             surplus.append(key)
     files.delete(home, surplus)
+    files.for_each(home, files.delete_tree, [f"{home}/{name}" for name in _shared_members(staged) - kept])
 
 
 def _encoded(document: Mapping[str, Any]) -> bytes:

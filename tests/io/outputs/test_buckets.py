@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from contextlib import contextmanager, suppress
 
 import dask
 import numpy as np
@@ -36,21 +37,13 @@ def new(tmp_path):
 
 @pytest.fixture
 def requests(monkeypatch):
-    """Counts requests by their kind, and can fail the one of a given number and all after it."""
+    """Counts requests by their kind."""
     import s3fs
 
-    class Requests(Counter):
-        most = None
-
-    counter = Requests()
+    counter = Counter()
     call = s3fs.S3FileSystem._call_s3
 
     async def counting(self, method, *args, **options):
-        changes_output = method.startswith(("put", "delete")) and ".ldtsa-0" not in str(options)
-        if changes_output and counter.most is not None:
-            if counter.most == 0:
-                raise ConnectionError("cut off")
-            counter.most -= 1
         counter[method] += 1
         return await call(self, method, *args, **options)
 
@@ -130,23 +123,43 @@ def test_an_overwrite_starts_afresh_once_the_old_store_was_removed(target, new, 
     assert_holds_only(target, new[0])
 
 
-def test_wherever_an_overwrite_is_cut_off_one_store_is_whole(target, requests):
-    old = xr.Dataset({"classes": TRUTH})
+@contextmanager
+def cut_off_after(changes):
+    """Lets so many puts and deletions through, and fails all later ones."""
+    allowed = iter(range(changes))
+
+    def limited(func):
+        def call(url, *args):
+            if next(allowed, None) is None:
+                raise ConnectionError("cut off")
+            func(url, *args)
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(files, "put", limited(files.put))
+        patch.setattr(files, "delete", limited(files.delete))
+        yield
+
+
+def test_wherever_an_overwrite_is_cut_off_one_store_is_whole(tmp_path):
+    target = f"memory:/{tmp_path}/out.zarr"  # staged as in a bucket
+    old = xr.Dataset({"classes": TRUTH, "dropped": TRUTH})
     newer = xr.Dataset({"classes": TRUTH[1:] + 1, "added": TRUTH[1:]})
-    for most in range(0, 100, 2):
+    shown = []
+    for changes in range(100):
         ld.write(old, target, overwrite=True)
-        requests.most = most
-        try:
+        with suppress(OSError), cut_off_after(changes):
             ld.write(newer, target, overwrite=True)
-        except ConnectionError:
-            requests.most = None
-        else:
             break
         found = plain(target)
-        assert is_same(found, old) or is_same(found, newer)
+        shown.append(is_same(found, newer))
+        assert shown[-1] or is_same(found, old)
         ld.write(newer, target, overwrite=True)
         assert_holds_only(target, newer)
-    assert 10 < most < 30
+    assert shown == sorted(shown)
+    assert set(shown) == {False, True}
+    assert changes < 40
 
 
 def test_brackets_in_a_name_are_no_pattern(bucket):  # noqa: F811

@@ -138,6 +138,7 @@ def test_a_sparse_mosaic_costs_what_its_data_does(tmp_path, monkeypatch):
     monkeypatch.setattr(pyramid.isal_zlib, "compress", lambda *args: encoded.append(1) or compress(*args))
     tracemalloc.start()
     ld.write(ld.open_scene(tmp_path / "in"), tmp_path / "map.tif")
+    ld.write(open_layer(tmp_path / "map.tif"), tmp_path / "again.zarr")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100e6
