@@ -16,7 +16,7 @@ import zarr
 
 from ldtsa_dask.errors import LdtsaError, ReadError
 from ldtsa_dask.io import storage
-from ldtsa_dask.io.readers.detect import open_source
+from ldtsa_dask.io.readers.detect import open_dates, open_source
 from ldtsa_dask.io.scenes import open_scene
 from ldtsa_dask.io.storage import blocks, http
 from ldtsa_dask.scene.concurrency import map_reads
@@ -102,6 +102,18 @@ def test_envi_fetches_a_window_at_once(web):
     source = open_source(f"{web.url}/a.img")
     with web.expecting(2):  # one range of each band
         np.testing.assert_array_equal(source.read(Window(128, 0, 320, 512)), VALUES[:, 128:320])
+
+
+def test_one_date_of_a_plain_series_costs_its_own_rows(web):
+    series = np.stack([VALUES, VALUES + 1, VALUES + 2])
+    xr.DataArray(series, dims=("time", "band", "y", "x"), name="a").to_netcdf(
+        web.folder / "a.nc", engine="h5netcdf"
+    )
+    date = open_dates(f"{web.url}/a.nc")[1]
+    with web.expecting(2):
+        values = date.read(Window(100, 0, 120, 512))
+    np.testing.assert_array_equal(values, series[1, :, 100:120])
+    assert web.sent == values.nbytes
 
 
 def test_hdf5_fetches_a_window_at_once(web):

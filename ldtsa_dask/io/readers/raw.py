@@ -91,7 +91,11 @@ class RawArray:
 
     def _fetch(self, key: Key) -> np.ndarray:
         """Read whole lines along the second axis, as one range of bytes for each step along the first."""
-        lead = next((axis for axis, size in enumerate(self.shape[:-2]) if size > 1), len(self.shape) - 2)
+        # Leading axes of which one position is wanted, such as a date, only move the origin.
+        several = [axis for axis, part in enumerate(key[:-2]) if part.stop - part.start > 1]
+        lead = min(several, default=len(key) - 2)
+        corner = [part.start if axis < lead else 0 for axis, part in enumerate(key)]
+        origin = self.offset + int(np.ravel_multi_index(corner, self.shape)) * self.dtype.itemsize
         outer, inner, *rest = key[lead:]
         length, *tail = self.shape[lead + 1 :]
         line = math.prod(tail) * self.dtype.itemsize
@@ -105,7 +109,7 @@ class RawArray:
             size = (inner.stop - inner.start) * line
             held = slice(None)
         out = buffers.empty((len(starts), size), np.uint8)
-        self._fill(out, [self.offset + start for start in starts])
+        self._fill(out, [origin + start for start in starts])
         values = out.view(self.dtype).reshape(count, -1, *tail)[(slice(None), held, *rest)]
         return values[(np.newaxis,) * lead]
 
