@@ -110,9 +110,12 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(folder, host="127.0.0.1"):
+def serving(folder, host="127.0.0.1", tls=None):
     """A running server. "localhost" makes it another host than the usual one, as logins see it."""
     with Server(folder, host) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+            server.url = server.url.replace("http", "https", 1)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

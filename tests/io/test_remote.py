@@ -2,8 +2,11 @@
 
 # ruff: noqa: F811  (imported fixtures are named again as arguments)
 
+import os
 import pickle
+import shutil
 import socket
+import ssl
 import subprocess
 import sys
 import traceback
@@ -324,3 +327,31 @@ def test_a_proxy(web, monkeypatch):
         finally:
             http._proxy.cache_clear()
     assert proxy.requests and not web.requests
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+def test_https_needs_no_extra_and_checks_the_certificate(web, waits):
+    geotiff(web.folder / "a.tif", VALUES, **COG)
+    certificate = web.folder / "certificate.pem"
+    key = web.folder / "key.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    script = (
+        "import sys\n"
+        "sys.modules.update(dict.fromkeys(['requests', 's3fs', 'botocore', 'boto3', 'h5netcdf']))\n"
+        "from ldtsa_dask.io.readers.detect import open_source\n"
+        "source = open_source(sys.argv[1]); print(source.read(source.grid.window).sum())"
+    )
+    with serving(web.folder, tls=tls) as server:
+        url = f"{server.url}/a.tif"
+        with pytest.raises(ReadError, match="certificate"):
+            open_source(url)
+        assert max(waits) <= 0.5
+        environment = os.environ | {"CURL_CA_BUNDLE": str(certificate)}
+        done = subprocess.run(
+            [sys.executable, "-c", script, url], capture_output=True, text=True, env=environment
+        )
+    assert done.stdout.split() == [str(VALUES.sum())], done.stderr

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import netrc
 import os
+import ssl
 import urllib.request
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import aiohttp
+import certifi
 import yarl
 
 from ...errors import LdtsaError, ReadError, redact
@@ -26,7 +28,7 @@ _MOST_SKIPPED = 64 << 20
 async def new_session(**options: Any) -> aiohttp.ClientSession:
     """The session that fsspec's HTTP file system uses. Options from fsspec's configuration win."""
     defaults: dict[str, Any] = {
-        "connector": aiohttp.TCPConnector(limit=_CONNECTIONS),
+        "connector": aiohttp.TCPConnector(limit=_CONNECTIONS, ssl=_tls_context()),
         "timeout": aiohttp.ClientTimeout(total=None, sock_connect=20, sock_read=60),
         # A login such as NASA Earthdata's ends in a cookie. "unsafe" lets a host be an IP address.
         "cookie_jar": aiohttp.CookieJar(unsafe=True),
@@ -35,6 +37,15 @@ async def new_session(**options: Any) -> aiohttp.ClientSession:
         "read_bufsize": 4 << 20,
     }
     return aiohttp.ClientSession(**(defaults | options))
+
+
+def _tls_context() -> ssl.SSLContext:
+    """Trusts the system's authorities, and those that GDAL does: Python may know of none, as on macOS."""
+    context = ssl.create_default_context()
+    bundles = [os.environ.get(name, "") for name in ("GDAL_CURL_CA_BUNDLE", "CURL_CA_BUNDLE")]
+    for bundle in filter(os.path.isfile, {certifi.where(), *bundles}):
+        context.load_verify_locations(bundle)
+    return context
 
 
 async def _with_login_and_proxy(
