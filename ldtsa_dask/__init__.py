@@ -16,6 +16,7 @@ _HOMES = {
     "reference_sample": "accuracy",
     "sample": "labels",
     "split_labels": "labels",
+    "suggest": "suggestion",
     "write": "io.outputs.output",
 }
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "reference_sample",
     "sample",
     "split_labels",
+    "suggest",
     "write",
 ]
 
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
     from .io.scenes import open_scene
     from .labels import open_labels, sample, split_labels
     from .ldtsa.estimator import LDTSA
+    from .suggestion import suggest
 else:
 
     def __getattr__(name: str) -> object:

@@ -15,7 +15,6 @@ from operator import add
 import numpy as np
 from scipy import sparse
 
-from ..kernels import buffers
 from ..kernels.compiling import compiled
 from .neighbours import Index
 from .solve import Blocks, Scaling
@@ -108,7 +107,8 @@ def _block(index: Index, part: range, found: np.ndarray, batches: Iterable[_Pair
     mean = scaling.mean[scaling.usable]
     total = np.zeros((len(mean), len(mean)))
     # Workers give freed memory back at once, so a fresh array for each strip would cost page faults.
-    strip, product = buffers.empty((_STRIP, len(mean)), np.float64), np.empty_like(total)
+    strip = np.empty((_STRIP, len(mean)))
+    product = np.empty_like(total)
     for start in range(0, len(places), _STRIP):
         some = places[start : start + _STRIP]
         _centre(table, some, mean, strip)

@@ -21,7 +21,6 @@ from .projection import Projection
 
 #: The outputs that need a halo if the model has context.
 CLASS_OUTPUTS = frozenset(name for name, layer in LAYERS.items() if layer.contextual)
-OUTPUTS = LAYERS
 #: Pixels that a scikit-learn estimator takes at once, which bounds its memory.
 _BATCH = 8192
 

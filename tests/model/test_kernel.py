@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ldtsa_dask.kernels import buffers
 from ldtsa_dask.kernels.scoring import Rule
 from ldtsa_dask.learning.calibration import calibrated
 from ldtsa_dask.model.ensemble import Ensemble, Forest, LandmarkClassifier, Member
@@ -125,13 +124,3 @@ def test_calibration_follows_novelty_and_stops_at_unknown():
     np.testing.assert_array_equal(
         found["best"][0, 0], np.where(novelty > 2.5, 5, probabilities.argmax(axis=1))
     )
-
-
-def test_a_buffer_is_reused_only_after_its_last_view_is_gone(monkeypatch):
-    monkeypatch.setattr(buffers, "_pool", buffers._Pool())
-    view = buffers.empty((7, 100_003), "int16")[0].T
-    address = view.ctypes.data
-    other = buffers.empty((7, 100_003), "int16")
-    assert not np.shares_memory(view, other)
-    del view
-    assert buffers.empty((7, 100_003), "int16").ctypes.data == address

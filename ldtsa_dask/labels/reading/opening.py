@@ -39,7 +39,7 @@ _LAYERED = {
     ".tab",
     ".mif",
 }
-_VECTORS = _LAYERED | {".geojson", ".json", ".geojsonl"}
+VECTORS = _LAYERED | {".geojson", ".json", ".geojsonl"}
 _NOT_LABELS = {
     (".xlsx", ".xls", ".ods"): "is a workbook. Save the sheet of points as CSV (UTF-8).",
     (".parquet", ".geoparquet"): "is Parquet. Save it as a GeoPackage, or pass a GeoDataFrame.",
@@ -150,7 +150,7 @@ def _open(source: Any, options: _Options) -> Labels:
         if suffix in suffixes:
             raise LdtsaError(f"{redact(source)} {problem}")
     # Each kind's libraries are imported only when it is met, since they take long to load.
-    if hasattr(source, "active_geometry_name") or suffix in _VECTORS:
+    if hasattr(source, "active_geometry_name") or suffix in VECTORS:
         from .vector import Features, read_features
 
         if url is None:
@@ -172,7 +172,7 @@ def _open(source: Any, options: _Options) -> Labels:
 
 
 def _label_files_in(folder: str) -> list[str]:
-    suffixes = (*(_VECTORS - {".json"}), ".csv", ".sli", ".tif")  # a zarr store has JSON files
+    suffixes = (*(VECTORS - {".json"}), ".csv", ".sli", ".tif")  # a zarr store has JSON files
     return sorted(name for name in os.listdir(folder) if name.lower().endswith(suffixes))
 
 
@@ -257,7 +257,7 @@ def _options_of(source: Any, suffix: str) -> set[str]:
     """Which of `column` and `layer` mean something to a kind of source."""
     if suffix in _LAYERED:
         return {"column", "layer"}
-    has_columns = isinstance(source, pd.DataFrame) or suffix in _VECTORS | _TABLES | {".sli", ".hdr"}
+    has_columns = isinstance(source, pd.DataFrame) or suffix in VECTORS | _TABLES | {".sli", ".hdr"}
     return {"column"} if has_columns else set()
 
 
