@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from .accuracy.reference import _as_points as as_points
+from .accuracy.reference import as_points
 from .classifier import SceneClassifier
 from .errors import LdtsaError
 from .kernels.regions import rank

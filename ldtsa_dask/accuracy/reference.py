@@ -81,7 +81,7 @@ def reference_sample(
         chosen.append(stratum[np.argsort(ranks[stratum])[:size]])
     # In random order, so that the first rows, if only they get labelled, are a stratified sample too.
     order = np.random.default_rng(quota.seed).permutation(np.concatenate(chosen))
-    return _as_points(candidates.take(order), grid_of(layer.array), map_legend(layer, codes))
+    return as_points(candidates.take(order), grid_of(layer.array), map_legend(layer, codes))
 
 
 def _own_seed(random_state: int | None) -> int:
@@ -141,7 +141,7 @@ def _allocation(pixels: np.ndarray, n: int, minimum: int | None) -> np.ndarray:
     return sizes
 
 
-def _as_points(pixels: Pixels, grid: Grid, legend: Legend) -> GeoDataFrame:
+def as_points(pixels: Pixels, grid: Grid, legend: Legend) -> GeoDataFrame:
     import geopandas as gpd
     import pandas as pd
 
