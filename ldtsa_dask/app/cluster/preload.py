@@ -10,7 +10,8 @@ _MODULES = (
     ".io.outputs.output",
     ".io.scenes",
     ".parallel.apply",
-    ".learning.training",
+    ".plot.digest",
+    ".validation",
     ".labels.sampling",
 )
 
