@@ -8,6 +8,7 @@ from functools import cached_property
 
 import xarray as xr
 from dask.base import tokenize
+from fsspec import AbstractFileSystem
 
 from ...parallel.lazy import rasters_of, urls_of
 from ...parallel.scheduling import require_on_workers
@@ -63,7 +64,7 @@ class Filling:
     def _sources(self) -> Sources:
         """What the tiles are read from. A model's training data is left out where it can be told apart."""
         urls = list(self.work.sources or self.inputs)
-        stores = {}
+        stores: dict[str, AbstractFileSystem | None] = {}
         for name, array in self.data.items():
             if not self.work.rasters[str(name)].urls:  # changed in xarray
                 urls += urls_of(array)

@@ -71,6 +71,8 @@ def _switch_folders(new: str, target: str, aside: str) -> None:
 
 def _switch_metadata(new: Store, old: Store | None, target: str) -> None:
     """In a bucket the new chunks are already there. For plain xarray, one write of the root switches over."""
+    if old and not old.complete:
+        Record(target).remove()
     if old:
         # Readers that look at each array's own metadata must not see a mixture.
         old.save(ldtsa_status="incomplete", ldtsa_job=new.job)

@@ -16,7 +16,6 @@ from affine import Affine
 import ldtsa_dask as ld
 from ldtsa_dask.io.outputs import store
 from ldtsa_dask.io.scenes import open_layer
-from ldtsa_dask.kernels import buffers
 from ldtsa_dask.scene.arrays import bands_of, grid_of, legend_attrs, legend_of, on_grid, scene_array
 from ldtsa_dask.scene.grid import Grid
 from ldtsa_dask.scene.legend import Legend
@@ -222,13 +221,12 @@ def test_a_failed_overwrite_keeps_the_old_result(model, tmp_path, interrupted, n
 
 @pytest.mark.slow
 @pytest.mark.parametrize("context", [0, 4])
-def test_the_planned_memory_holds(tmp_path, monkeypatch, context):
+def test_the_planned_memory_holds(tmp_path, context):
     scene, truth = fields(400, 400, bands=100)
     scene.to_zarr(tmp_path / "scene.zarr", encoding={"scene": {"chunks": scene.shape}}, consolidated=False)
     model = ld.SceneClassifier(context=context).fit(scene[:, :60, :70], scattered(truth[:60, :70]))
     scene = ld.open_scene(tmp_path / "scene.zarr")
     ld.write(model.apply(scene[:, :9]), tmp_path / "warm-up.zarr")
-    monkeypatch.setattr(buffers, "_pool", buffers._Pool())
     with dask.config.set(scheduler="synchronous"):
         tracemalloc.start()
         plan = ld.write(model.apply(scene), tmp_path / "out.zarr")
