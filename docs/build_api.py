@@ -13,6 +13,8 @@ MODULES = ("ldtsa_dask", "ldtsa_dask.accuracy", "ldtsa_dask.labels")
 
 
 def main(folder: str) -> None:
+    for name in ldtsa_dask.__all__:  # they load on first use, and pdoc sees only what is loaded
+        setattr(ldtsa_dask, name, getattr(ldtsa_dask, name))
     for estimator in (ldtsa_dask.LDTSA, ldtsa_dask.SceneClassifier):
         # scikit-learn adds these methods, with long docstrings, for arguments that it takes for metadata.
         for name in fnmatch.filter(list(vars(estimator)), "set_*_request"):

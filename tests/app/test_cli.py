@@ -20,6 +20,7 @@ from tests.commands import ldtsa, write_job
 from tests.s3 import KEY, SECRET, bucket, s3_environment, upload  # noqa: F401
 
 CLASSIFY = "classify scene.tif --labels train.tif --context 0 -o out"
+WITH_CONTEXT = "classify scene.tif --labels train.tif --context 1 -o out"
 REPEATABLE = {"labels", "test", "labels_nodata"}
 GEOTIFFS = {"classes.tif", "confidence.tif", "novelty.tif"}
 FILES = GEOTIFFS | {"model.npz", "result.zarr", "report.json", "report.html", "recipe.yaml"}
@@ -132,7 +133,7 @@ def test_results_are_replaced_only_on_request_and_other_files_never(ok, refused,
     assert "would change the input" in refused(
         "classify scene.tif --labels out/classes.tif -o out --overwrite"
     )
-    ok(f"{CLASSIFY} --context 1 --overwrite")
+    ok(f"{WITH_CONTEXT} --overwrite")
     assert set(os.listdir("out")) == FILES | {"notes.txt"}
     assert ld.SceneClassifier.load("out/model.npz").settings_["context"] == 1
 
@@ -178,7 +179,7 @@ def test_a_failed_overwrite_keeps_the_whole_old_folder(ok, refused, tmp_path):
     before = contents()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(classify, "estimate", full_disk)
-        refused(f"{CLASSIFY} --context 1 --overwrite")
+        assert "No space" in refused(f"{WITH_CONTEXT} --overwrite")
     assert contents() == before
     assert json.loads(xr.open_zarr("out/result.zarr").attrs["ldtsa_options"])["context"] == 0
 

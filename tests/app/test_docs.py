@@ -8,16 +8,29 @@ import sys
 from pathlib import Path
 
 import click
+import numpy as np
 import pytest
 
 import ldtsa_dask as ld
 from ldtsa_dask.app import cli, recipe, settings
+from ldtsa_dask.app.demo import LEGEND
 from ldtsa_dask.io.scenes import open_layer
+from ldtsa_dask.scene.arrays import legend_of
 from tests.commands import ROOT
 
 
 def page(name):
     return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def surveyed_codes(path):
+    """A map in the survey's codes. Labels that have only names get codes in alphabetical order."""
+    classes = open_layer(path)
+    code_of = {name: code for code, name in LEGEND.name_of.items()}
+    table = np.zeros(256, np.uint8)
+    for code, name in legend_of(classes).name_of.items():
+        table[code] = code_of.get(name, 0)
+    return table[classes.values]
 
 
 @pytest.mark.slow
@@ -28,13 +41,18 @@ def test_the_tutorial_ends_in_areas_whose_intervals_hold_the_truth(command):
         assert (line, status, errors) == (line, 0, "")
 
     survey = open_layer("survey.tif").values
-    right = {
-        run: (open_layer(f"{run}/classes.tif").values == survey)[survey > 0] for run in ("first", "second")
-    }
+    right = {run: (surveyed_codes(f"{run}/classes.tif") == survey)[survey > 0] for run in ("first", "second")}
     assert right["second"].mean() > right["first"].mean() + 0.05
     result = json.loads(Path("areas.json").read_text())
-    assert result["overall_accuracy"] == pytest.approx(right["second"].mean(), abs=0.06)
-    print(result)
+    assert result["adjusted_overall_accuracy"] == pytest.approx(right["second"].mean(), abs=0.05)
+    true_areas = {name: (survey == code).sum() for code, name in LEGEND.name_of.items()}
+    held = [
+        abs(found["adjusted_pixels"] - true_areas[found["name"]]) <= found["adjusted_pixels_margin"]
+        for found in result["classes"]
+        if found["name"] in true_areas
+    ]
+    assert len(held) == 16
+    assert sum(held) >= 13
 
 
 def test_the_reference_names_every_command_and_option():

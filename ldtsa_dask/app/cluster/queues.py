@@ -91,7 +91,9 @@ class WholeJobs(Adaptive):
         self.workers_per_job = workers_per_job
         #: For each job that has had workers, how many checks in a row have found none.
         self._checks_absent: Counter[str] = Counter()
-        super().__init__(running, worker_key=lambda state: _job_of(str(state.name), workers_per_job), **options)
+        super().__init__(
+            running, worker_key=lambda state: _job_of(str(state.name), workers_per_job), **options
+        )
 
     def _jobs(self, worker_names: Any) -> set:
         return {_job_of(name, self.workers_per_job) for name in worker_names}
