@@ -24,8 +24,8 @@ _INTERRUPTED = 130
 def ldtsa() -> None:
     """Reduce and classify hyperspectral scenes and mosaics from a few labels.
 
-    SCENE is a file, several files, a folder, a quoted glob or a URL. Repeat an interrupted command to
-    finish it.
+    SCENE is a file, several files, a folder, a quoted glob, a satellite product or a STAC collection, on
+    disk or at a URL. Repeat an interrupted command to finish it.
     """
 
 

@@ -248,6 +248,25 @@ main()
     assert said.splitlines()[-1] == "set()"
 
 
+INTERRUPTED_WHILE_ESTIMATING = """
+import os, signal, time
+from ldtsa_dask.app.cli import main
+from ldtsa_dask.app.jobs import classify
+signal.signal(signal.SIGINT, signal.default_int_handler)
+classify.estimate = lambda *args: (os.kill(os.getpid(), signal.SIGINT), time.sleep(3600))
+main()
+"""
+
+
+@pytest.mark.slow
+def test_ctrl_c_does_not_wait_for_the_estimate(ok, tmp_path):
+    words = [sys.executable, "-c", INTERRUPTED_WHILE_ESTIMATING, *CLASSIFY.split()]
+    done = subprocess.run(words, capture_output=True, text=True, cwd=tmp_path, timeout=300)
+    assert (done.returncode, done.stderr.strip()) == (130, "Interrupted. Repeat the command to finish.")
+    assert "Resuming" in ok(CLASSIFY)
+    assert set(os.listdir("out")) == FILES
+
+
 @pytest.mark.parametrize("name", ldtsa_command.commands)
 def test_no_option_given_twice_loses_a_value(refused, name):
     for option in ldtsa_command.commands[name].params:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import dask
 import xarray as xr
 
 from ...io.scenes import open_scene
@@ -13,14 +12,10 @@ from .. import recipe
 if TYPE_CHECKING:
     from ...labels import Labels
 
-_HEADER_THREADS = 32
-
 
 def scene_of(job: recipe.OnScene) -> xr.DataArray:
     source = job.scene[0] if len(job.scene) == 1 else job.scene
-    # No cluster runs yet, and the headers of remote files cost waiting more than work.
-    with dask.config.set(num_workers=_HEADER_THREADS if "://" in job.scene[0] else None):
-        return open_scene(source, **job.for_open_scene())
+    return open_scene(source, **job.for_open_scene())
 
 
 def labels_of(job: recipe.WithLabels, paths: list[str], colours: str | dict | None = None) -> Labels:
