@@ -41,7 +41,7 @@ class Labelled:
         return (self.truth > 0) & (train == 0)
 
 
-def _folder(name):
+def folder_of(name):
     if not os.environ.get("LDTSA_TEST_DATA"):
         raise SystemExit("Set LDTSA_TEST_DATA to the folder that holds scenes/.")
     return Path(os.environ["LDTSA_TEST_DATA"], "scenes", name)
@@ -60,7 +60,7 @@ def _from_files(scene_files, label_file):
 @cache
 def splits():
     """The published training maps of Indian Pines."""
-    return dict(np.load(_folder("indian_pines") / "splits.npz"))
+    return dict(np.load(folder_of("indian_pines") / "splits.npz"))
 
 
 def indian_pines():
@@ -69,24 +69,24 @@ def indian_pines():
 
 
 def potsdam():
-    folder = _folder("potsdam_enmap")
+    folder = folder_of("potsdam_enmap")
     return _from_files(folder / "images/*.tif", folder / "enmap_landcover_unstyled.tif")
 
 
 def nc_landsat():
-    folder = _folder("nc_landsat7")
+    folder = folder_of("nc_landsat7")
     return _from_files(folder / "lsat7_2000_*.tif", folder / "landsat96_labelled_pixels.tif")
 
 
 def jasper_ridge():
-    stored = np.load(_folder("jasper_ridge") / "scene.npz")
+    stored = np.load(folder_of("jasper_ridge") / "scene.npz")
     classes = np.unique(stored["labels"], return_inverse=True)[1].astype(np.uint8) + 1
     return Labelled(np.ascontiguousarray(stored["cube"].transpose(2, 0, 1), np.float32), classes)
 
 
 def houston():
     """The table has no geometry, so its spectra are laid out in random order, as pixels of an image."""
-    folder = _folder("houston2013_pixels")
+    folder = folder_of("houston2013_pixels")
     spectra, classes = (io.loadmat(folder / f"{name}.mat")[name] for name in ("HSI_TrSet", "TrLabel"))
     order = np.random.default_rng(0).permutation(len(spectra)).reshape(48, -1)
     return Labelled(spectra.T[:, order].astype(np.float32), classes.ravel()[order].astype(np.uint8))

@@ -22,6 +22,10 @@ from .parallel.gather import each
 _NONE = -1
 #: Where no class has a second field, points are a test only if this much of the map lies near them.
 _LEAST_SHARE = 0.25
+#: A class's errors fall with about this power of its training fields, of which a fold lacks some.
+_LEARNING_RATE = 1 / 3
+#: Labels are no random sample of the map. However many there are, the interval allows this much for that.
+_UNSAMPLED = 0.05
 
 
 def estimate(model: SceneClassifier, scene: xr.DataArray, samples: Samples) -> dict[str, Assessment]:
@@ -130,11 +134,13 @@ def _forest_fold(spectra: np.ndarray, codes: np.ndarray, seed: int, held: np.nda
 
 def _method(samples: Samples, trials: Trials, truth: np.ndarray) -> str:
     method = "cross-validation of the training labels, holding out whole polygons, regions or lone points"
+    method += ", with the overall accuracy corrected for the fields that a fold lacks"
     if len(trials.plans) > 1:
         far, near = (plan.share for plan in trials.plans)
         method = (
             f"cross-validation of the training labels, holding out whole fields of points for the "
-            f"{far:.0%} of the map that lies far from them, and single points for the other {near:.0%}"
+            f"{far:.0%} of the map that lies far from them, and single points for the other {near:.0%}, "
+            "so that each label counts twice"
         )
     if len(trials.table) < len(samples):
         method += f", on a random {len(trials.table):,} of their {len(samples):,} pixels"

@@ -9,7 +9,7 @@ from ..model.model import Importance
 from .landmarks import class_means
 from .neighbourhoods import Neighbourhoods
 
-_SHRINKAGE = 0.1
+_LEAST_SHRINKAGE = 0.1
 
 
 def importance_of(table: Neighbourhoods, spectra: np.ndarray, components: np.ndarray) -> Importance:
@@ -37,7 +37,9 @@ def _standardised_classes(
     within = (gaps.T * weights) @ gaps / len(gaps)
     spread = np.sqrt(within.diagonal() + 1e-6 * values.var(axis=0))
     units = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-    correlations = (1 - _SHRINKAGE) * within * np.outer(units, units) + _SHRINKAGE * np.eye(len(units))
+    # With few samples, directions in which they happen to have no spread would pass for telling.
+    shrinkage = max(_LEAST_SHRINKAGE, len(units) / (len(units) + len(gaps)))
+    correlations = (1 - shrinkage) * within * np.outer(units, units) + shrinkage * np.eye(len(units))
     return (means - means.mean(axis=0)) * units, correlations
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from .projection import Projection
 
 #: Beyond this novelty a pixel is unknown.
-UNKNOWN_ABOVE = 2.5
+UNKNOWN_ABOVE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
