@@ -66,7 +66,10 @@ def burnt(layer, frame, column):
     codes = pd.factorize(frame[column], sort=True)[0] + 1
     return [
         rasterize(
-            zip(frame.geometry, values), layer.rio.shape, transform=layer.rio.transform(), dtype="int32"
+            zip(frame.geometry, values, strict=True),
+            layer.rio.shape,
+            transform=layer.rio.transform(),
+            dtype="int32",
         )
         for values in (codes, range(1, len(frame) + 1))
     ]

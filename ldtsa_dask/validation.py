@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -72,12 +73,25 @@ def estimate(model: SceneClassifier, scene: xr.DataArray, samples: Samples) -> d
     truth = codes[trials.codes[scored]]
     fields = trials.plans[0].groups[trials.rows[scored]]
     method = _method(samples, trials, truth)
-    return {
-        name: Assessment.from_predictions(
+    # Fields that are guessed from points leak a little, which offsets a fold's loss of training fields.
+    discounts = trials.kept() ** _LEARNING_RATE if len(trials.plans) == 1 else np.ones(len(scored))
+    assessments = {}
+    for name, mapped in predictions.items():
+        plain = Assessment.from_predictions(
             truth, codes[mapped[scored]], legend, method, fields, weights[scored]
         )
-        for name, mapped in predictions.items()
-    }
+        errors = np.where(mapped == trials.codes, 0, discounts)
+        assessments[name] = _for_the_map(plain, 1 - np.average(errors[scored], weights=weights[scored]))
+    return assessments
+
+
+def _for_the_map(plain: Assessment, accuracy: float) -> Assessment:
+    """An assessment of held-out labels with another overall accuracy, and a wider interval around that."""
+    low, high = plain.overall_interval
+    below = np.hypot(plain.overall_accuracy - low, _UNSAMPLED)
+    above = np.hypot(high - plain.overall_accuracy, _UNSAMPLED)
+    interval = max(0.0, float(accuracy - below)), min(1.0, float(accuracy + above))
+    return replace(plain, overall_accuracy=float(accuracy), overall_interval=interval)
 
 
 def _weights(trials: Trials) -> np.ndarray:

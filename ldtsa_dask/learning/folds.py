@@ -41,11 +41,13 @@ class Folds:
     groups : what is held out whole.
     folds : each pixel's fold.
     share : of the map that lies about as far from the labels as these held-out pixels do.
+    near : whether points are held out while others of their field train.
     """
 
     groups: np.ndarray
     folds: np.ndarray
     share: float
+    near: bool
 
 
 def plan_folds(samples: Samples, index: np.ndarray, codes: np.ndarray, seed: int) -> list[Folds]:
@@ -54,15 +56,15 @@ def plan_folds(samples: Samples, index: np.ndarray, codes: np.ndarray, seed: int
     groups = samples.groups[index]
     fields = fields_of(places, codes, groups, _field_pixels(samples.grid))
 
-    def divided(groups: np.ndarray, share: float) -> Folds:
-        return Folds(groups, folds_of(codes, halved(codes, groups, places), seed), share)
+    def divided(groups: np.ndarray, share: float, near: bool = False) -> Folds:
+        return Folds(groups, folds_of(codes, halved(codes, groups, places), seed), share, near)
 
     if len(np.unique(fields)) > 0.8 * len(np.unique(groups)):
         return [divided(fields, 1.0)]
     near = near_share(places[samples.on_scene[index]], samples.grid.shape)
     if near > _NEARLY_ALL:
-        return [divided(groups, 1.0)]
-    return [divided(fields, 1 - near), divided(groups, near)]
+        return [divided(groups, 1.0, near=True)]
+    return [divided(fields, 1 - near), divided(groups, near, near=True)]
 
 
 def fields_of(places: np.ndarray, codes: np.ndarray, groups: np.ndarray, longest: float) -> np.ndarray:

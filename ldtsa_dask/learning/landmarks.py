@@ -17,7 +17,7 @@ _CANDIDATES_EACH = 4
 _MOST_EXPLAINED = 4096
 #: Beyond this many classes, the kernel is at least narrow enough to tell the nearest of them apart.
 _MANY_CLASSES = 24
-_ROUNDS = 20
+_ROUNDS = 12
 #: The weight of the linear kernel beside the radial one.
 _LINEAR = 0.3
 #: Scores of about 0 to 1 times this give probabilities soft enough to be worth averaging.

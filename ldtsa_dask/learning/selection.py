@@ -20,6 +20,11 @@ _LEAST_WEIGHT = 0.06
 _TOLERANCE = 0.01
 #: Against that stands this share of the prior's strength, so that a few easy fields do not decide it.
 _LINEAR_HANDICAP = 0.1
+#: Where labels lie in most fields, wide smoothing and a flexible classifier know each field by sight. So from
+#: this level on, as the map's near share rises between these values, this much of the prior goes to that one.
+_FIELD_LEVEL = 3
+_NEAR_SHARES = (0.3, 0.5)
+_FLEXIBLE_PRIOR = 0.7
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,9 @@ class Selection:
         best = min(blends, key=lambda pair: pair[0])[1]
         if not self.weights.any():
             return best
+        if best.level >= _FIELD_LEVEL:
+            near = sum(plan.share for plan in self.trials.plans if plan.near)
+            best = self.blend_at(best.level, np.interp(near, _NEAR_SHARES, (0, _FLEXIBLE_PRIOR)))[1]
         classes = self.trials.table.classes
         handicap = _LINEAR_HANDICAP * self.strength - _TOLERANCE
         limit = self._calibrated_score(best) - handicap
@@ -76,11 +84,13 @@ class Selection:
                 return linear
         return best
 
-    def blend_at(self, level: int) -> tuple[float, Blend]:
+    def blend_at(self, level: int, flexible_prior: float = 0.0) -> tuple[float, Blend]:
         """The lowest sum of the Brier score and a penalty on leaving the prior, and the blend with it."""
         candidates = candidates_for(level, self.trials.table.classes)
         candidates = [each for each in candidates if each.name != "linear"] or candidates
         prior = np.array([each.prior for each in candidates]) + 1e-9
+        prior *= (1 - flexible_prior) / prior.sum()
+        prior[[(each.name, each.level) == ("flexible", level) for each in candidates]] += flexible_prior
         prior /= prior.sum()
         products = self._error_products(candidates)
         size = len(candidates)
