@@ -24,7 +24,7 @@ _NONE = -1
 #: Where no class has a second field, points are a test only if this much of the map lies near them.
 _LEAST_SHARE = 0.25
 #: A class's errors fall with about this power of its training fields, of which a fold lacks some.
-_LEARNING_RATE = 1 / 3
+_LEARNING_RATE = 0.5
 #: Labels are no random sample of the map. However many there are, the interval allows this much for that.
 _UNSAMPLED = 0.05
 
@@ -71,22 +71,24 @@ def estimate(model: SceneClassifier, scene: xr.DataArray, samples: Samples) -> d
     legend = samples.legend.with_unknown()
     codes = np.array([*samples.legend.codes, legend.unknown])
     truth = codes[trials.codes[scored]]
-    fields = trials.plans[0].groups[trials.rows[scored]]
     method = _method(samples, trials, truth)
-    # Fields that are guessed from points leak a little, which offsets a fold's loss of training fields.
-    discounts = trials.kept() ** _LEARNING_RATE if len(trials.plans) == 1 else np.ones(len(scored))
+    discounts = trials.kept()[scored] ** _LEARNING_RATE
+    assess = partial(Assessment.from_predictions, groups=trials.fields[scored], weights=weights[scored])
     assessments = {}
     for name, mapped in predictions.items():
-        plain = Assessment.from_predictions(
-            truth, codes[mapped[scored]], legend, method, fields, weights[scored]
+        predicted = codes[mapped[scored]]
+        errors = np.average(np.where(predicted == truth, 0, discounts), weights=weights[scored])
+        assessments[name] = _for_the_map(
+            assess(truth, predicted, legend, method), 1 - errors, trials.table.classes
         )
-        errors = np.where(mapped == trials.codes, 0, discounts)
-        assessments[name] = _for_the_map(plain, 1 - np.average(errors[scored], weights=weights[scored]))
     return assessments
 
 
-def _for_the_map(plain: Assessment, accuracy: float) -> Assessment:
-    """An assessment of held-out labels with another overall accuracy, and a wider interval around that."""
+def _for_the_map(plain: Assessment, corrected: float, classes: int) -> Assessment:
+    """An assessment of held-out labels, with a corrected overall accuracy and a wider interval around it."""
+    # More fields do not help where nothing was learnt, so the lead on chance can at most double.
+    lead = max(0.0, plain.overall_accuracy - 1 / classes)
+    accuracy = min(corrected, plain.overall_accuracy + lead)
     low, high = plain.overall_interval
     below = np.hypot(plain.overall_accuracy - low, _UNSAMPLED)
     above = np.hypot(high - plain.overall_accuracy, _UNSAMPLED)
@@ -148,7 +150,6 @@ def _forest_fold(spectra: np.ndarray, codes: np.ndarray, seed: int, held: np.nda
 
 def _method(samples: Samples, trials: Trials, truth: np.ndarray) -> str:
     method = "cross-validation of the training labels, holding out whole polygons, regions or lone points"
-    method += ", with the overall accuracy corrected for the fields that a fold lacks"
     if len(trials.plans) > 1:
         far, near = (plan.share for plan in trials.plans)
         method = (
@@ -156,8 +157,9 @@ def _method(samples: Samples, trials: Trials, truth: np.ndarray) -> str:
             f"{far:.0%} of the map that lies far from them, and single points for the other {near:.0%}, "
             "so that each label counts twice"
         )
+    method += "; the overall accuracy allows for the fields that a fold lacks"
     if len(trials.table) < len(samples):
-        method += f", on a random {len(trials.table):,} of their {len(samples):,} pixels"
+        method += f"; on a random {len(trials.table):,} of their {len(samples):,} pixels"
     if not samples.on_scene.any():
         method += "; none lies on this scene, so the map itself may be far worse"
     unscored = [name for code, name in samples.legend.name_of.items() if code not in truth]

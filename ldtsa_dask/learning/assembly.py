@@ -29,20 +29,18 @@ def per_pixel_branch(table: Neighbourhoods, fitted: dict[Fitted, float]) -> Bran
 
 def context_branch(
     table: Neighbourhoods, fitted: dict[Fitted, float], novelty: Novelty
-) -> tuple[Branch, Novelty]:
+) -> tuple[Branch, Novelty | None]:
     """The members of a level above 0 and its measure of novelty, both on as few smoothed layers as may be."""
     first = next(iter(fitted))
     if isinstance(first.features, NonlinearMap):
         return _nonlinear_branch(first.features, fitted), novelty
+    if not first.built_in:  # it takes all the layers, so there are none for the measure
+        return Branch(table.projection(first.features.matrix), first.classifier), None
     matrices = [*_matrices(fitted), novelty.features.matrix]
-    if first.built_in:
-        layers = _shared_layers(np.vstack(matrices), table.levels[0].values.std(axis=0))
-    else:
-        layers = matrices[0]
+    layers = _shared_layers(np.vstack(matrices), table.levels[0].values.std(axis=0))
     *features, of_novelty = (_from_layers(matrix, layers) for matrix in matrices)
-    classifier = _ensemble(fitted, features) if first.built_in else first.classifier
     novelty = replace(novelty, features=of_novelty, units=np.zeros(len(layers)))
-    return Branch(table.projection(layers), classifier), novelty
+    return Branch(table.projection(layers), _ensemble(fitted, features)), novelty
 
 
 def on_spectra(table: Neighbourhoods, novelty: Novelty) -> Novelty:

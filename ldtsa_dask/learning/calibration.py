@@ -11,6 +11,9 @@ from ..model.model import Calibration
 _LIMITS = (0.02, 20.0)
 #: How fast sharpness may fall with novelty. It always does, since no label shows what lies beyond them all.
 _DECAYS = (0.5, 1.0, 1.5)
+#: What suits most scenes. It counts as much as this many held-out fields, a few of which are a poor guide.
+USUAL = Calibration(1.15, 0.5)
+_USUAL_FIELDS = 10
 
 
 def calibrated(probabilities: np.ndarray, powers: np.ndarray | float) -> np.ndarray:
@@ -25,15 +28,16 @@ def brier(probabilities: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> 
     return float(np.average(squares, weights=weights))
 
 
-def fit_sharpness(
-    probabilities: np.ndarray, codes: np.ndarray, weights: np.ndarray, factors: np.ndarray | float = 1.0
-) -> float:
-    """The power, times each pixel's factor, at which mean confidence equals accuracy.
-
-    One right and one wrong answer are added, since a few pixels without an error do not prove certainty.
-    """
+def likely_accuracy(probabilities: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> float:
+    """The weighted accuracy with a right and a wrong answer added, since a few pixels prove no certainty."""
     right = np.average(probabilities.argmax(axis=1) == codes, weights=weights)
-    accuracy = (right * len(codes) + 1) / (len(codes) + 2)
+    return float(right * len(codes) + 1) / (len(codes) + 2)
+
+
+def fit_sharpness(
+    probabilities: np.ndarray, accuracy: float, weights: np.ndarray, factors: np.ndarray | float = 1.0
+) -> float:
+    """The power, times each pixel's factor, at which the weighted mean confidence equals an accuracy."""
     logits = _log_odds(probabilities) * np.reshape(factors, (-1, 1)).astype(np.float32)
 
     def excess(log_sharpness: float) -> float:
@@ -49,13 +53,19 @@ def fit_sharpness(
 
 
 def fit_calibration(
-    probabilities: np.ndarray, codes: np.ndarray, weights: np.ndarray, novelty: np.ndarray
+    probabilities: np.ndarray, codes: np.ndarray, weights: np.ndarray, novelty: np.ndarray, groups: np.ndarray
 ) -> Calibration:
-    """The calibration of held-out pixels that gives them the lowest Brier score."""
+    """The calibration of held-out pixels with the lowest Brier score, drawn towards the usual one."""
+    novelty = novelty.clip(*NOVELTY_RANGE)
+    usual = calibrated(probabilities, USUAL.sharpness * novelty**-USUAL.decay).max(axis=1)
+    by_field = np.bincount(np.unique(groups, return_inverse=True)[1], weights)
+    fields = by_field.sum() ** 2 / (by_field**2).sum()  # Kish's number: unequal fields are worth fewer
+    accuracies = likely_accuracy(probabilities, codes, weights), np.average(usual, weights=weights)
+    accuracy = float(np.average(accuracies, weights=(fields, _USUAL_FIELDS)))
     choices = []
     for decay in _DECAYS:
-        factors = novelty.clip(*NOVELTY_RANGE) ** -decay
-        sharpness = fit_sharpness(probabilities, codes, weights, factors)
+        factors = novelty**-decay
+        sharpness = fit_sharpness(probabilities, accuracy, weights, factors)
         score = brier(calibrated(probabilities, sharpness * factors), codes, weights)
         choices.append((score, sharpness, decay))
     _, sharpness, decay = min(choices)

@@ -40,7 +40,7 @@ class Candidate:
 
 
 #: Heavy shrinkage keeps to the directions in which spectra vary most, which carry over to other fields.
-_CAUTIOUS = ReducerParams(12, 5, 0)
+CAUTIOUS = ReducerParams(12, 5, 0, emphasis=True)
 #: For each level, the reducer that makes most of the labels. That of level 0 gives the reduced cube.
 FLEXIBLE = {
     0: ReducerParams(24, 0.1, 1),
@@ -57,7 +57,7 @@ _RING = Candidate("ring", 0, 0, ReducerParams(24, 0.01, 10), 0.1, LandmarkParams
 
 def most_layers(bands: int) -> int:
     """The most layers that a context's guide and reducer give."""
-    reduced = _CAUTIOUS.n_components + FLEXIBLE[max(FLEXIBLE)].n_components + _SMOOTHED_FOREST.bands
+    reduced = CAUTIOUS.n_components + FLEXIBLE[max(FLEXIBLE)].n_components + _SMOOTHED_FOREST.bands
     return min(bands, GUIDE_CHANNELS) + min(bands, reduced)
 
 
@@ -66,7 +66,7 @@ def candidates_at(level: int, classes: int, alone: bool = False) -> list[Candida
     linear = Candidate("linear", level, 0, FLEXIBLE[level], 0.5, LinearParams())
     if classes > _MOST_FOR_LANDMARKS:
         return [linear]
-    found = [Candidate("cautious", level, 1, _CAUTIOUS, 0.3, LandmarkParams(32, 2.5, 0.7), balance=0.75)]
+    found = [Candidate("cautious", level, 1, CAUTIOUS, 0.3, LandmarkParams(32, 2.5, 0.7), balance=0.75)]
     if level == 0:
         found.append(Candidate("flexible", 0, 0.5, FLEXIBLE[0], 0.4, LandmarkParams(128, 3, 0.02)))
     else:
@@ -74,7 +74,7 @@ def candidates_at(level: int, classes: int, alone: bool = False) -> list[Candida
         found.append(Candidate("flexible", level, 0.75, FLEXIBLE[level], 0.45, machine))
     if classes <= _MOST_FOR_FOREST:
         forest = _SMOOTHED_FOREST if level else _FOREST
-        found.append(Candidate("forest", level, 2, _CAUTIOUS, 0, forest, balance=0.75))
+        found.append(Candidate("forest", level, 2, CAUTIOUS, 0, forest, balance=0.75))
     if alone and level == 0:
         found.append(_RING)
     return [*found, linear]

@@ -15,6 +15,7 @@ from scipy.spatial import KDTree
 
 from ..kernels.regions import joined, members
 from ..scene.grid import Grid
+from .neighbourhoods import Neighbourhoods
 
 if TYPE_CHECKING:
     from ..labels.sampling import Samples
@@ -23,9 +24,12 @@ FOLDS = 5
 #: The fold of pixels that always train, because their class would otherwise vanish from a fit.
 NEVER = -1
 #: Points of a class share a field if they lie within this many of its usual gaps, and this many metres.
-_FIELD_GAPS = 3
+_FIELD_GAPS = 5
 _FIELD_METRES = 500
 _FIELD_PIXELS_WITHOUT_CRS = 64
+#: A class is labelled by points if this share of its pixels lies in groups of at most this many.
+_POINT_SHARE = 0.1
+_POINT_PIXELS = 3
 #: With more of the map than this near the labels, the far folds are not worth their time.
 _NEARLY_ALL = 0.9
 #: Places on different scenes, and library spectra, are set this far apart.
@@ -50,11 +54,12 @@ class Folds:
     near: bool
 
 
-def plan_folds(samples: Samples, index: np.ndarray, codes: np.ndarray, seed: int) -> list[Folds]:
+def plan_folds(samples: Samples, index: np.ndarray, table: Neighbourhoods, seed: int) -> list[Folds]:
     """The far folds of some samples, and then the near ones. Where the two hardly differ there is one set."""
     places = _places(samples)[index]
-    groups = samples.groups[index]
-    fields = fields_of(places, codes, groups, _field_pixels(samples.grid))
+    codes = table.codes
+    groups = table.groups
+    fields = fields_of(places, codes, groups, table.sizes, _field_pixels(samples.grid))
 
     def divided(groups: np.ndarray, share: float, near: bool = False) -> Folds:
         return Folds(groups, folds_of(codes, halved(codes, groups, places), seed), share, near)
@@ -67,12 +72,16 @@ def plan_folds(samples: Samples, index: np.ndarray, codes: np.ndarray, seed: int
     return [divided(fields, 1 - near), divided(groups, near, near=True)]
 
 
-def fields_of(places: np.ndarray, codes: np.ndarray, groups: np.ndarray, longest: float) -> np.ndarray:
+def fields_of(
+    places: np.ndarray, codes: np.ndarray, groups: np.ndarray, sizes: np.ndarray, longest: float
+) -> np.ndarray:
     """The groups, with those joined that are points of one class in what looks like one field."""
     _, first, group = np.unique(groups, return_index=True, return_inverse=True)
     pairs = [np.column_stack([np.arange(len(codes)), first[group]])]
     for rows in members(codes).values():
-        are_points = len(np.unique(group[rows])) > len(rows) / 3
+        in_tiny_groups = np.count_nonzero(sizes[rows] <= _POINT_PIXELS)
+        pixels = sizes[first[np.unique(group[rows])]].sum()
+        are_points = in_tiny_groups > _POINT_SHARE * pixels
         if are_points and len(rows) > 1:
             tree = KDTree(places[rows])
             gap = np.median(tree.query(places[rows], [2])[0])

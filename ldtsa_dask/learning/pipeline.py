@@ -10,11 +10,11 @@ from sklearn.base import clone
 
 from ..model.mapper import probabilities_of
 from ..model.novelty import Novelty
-from .candidates import FLEXIBLE, Candidate
+from .candidates import CAUTIOUS, FLEXIBLE, Candidate
 from .forests import ForestParams
 from .neighbourhoods import Neighbourhoods, Spectra
 from .prototypes import pixel_novelty, smoothed_novelty
-from .reducers import FeatureMap, LinearMap, NonlinearMap, reducer_for, users_estimator
+from .reducers import FeatureMap, LinearMap, NonlinearMap, ReducerParams, reducer_for, users_estimator
 
 #: With context, the mean over this many of a pixel's neighbours stands in for smoothing its probabilities.
 _NEIGHBOURS_SCORED = 8
@@ -90,15 +90,21 @@ class Pipeline:
         reduce = self.reducer.fit(level, FLEXIBLE[level])
         if level and isinstance(reduce, NonlinearMap):
             features = self._features(level, reduce).values.astype(np.float64)
-            return smoothed_novelty(features, codes, np.eye(features.shape[1])), reduce
+            identity = np.eye(features.shape[1])
+            return smoothed_novelty(features, codes, identity, identity[:0]), reduce
         spectra = self.table.levels[level].values.astype(np.float64)
-        matrix = np.empty((0, spectra.shape[1]))
-        if isinstance(reduce, LinearMap):
-            matrix = reduce.matrix * _scales(self._features(level, reduce), _NOVELTY_FLATTEN)[:, None]
+        flexible = self._flattened(level, FLEXIBLE[level])
         if level:
-            return smoothed_novelty(spectra, codes, matrix), None
+            return smoothed_novelty(spectra, codes, flexible, self._flattened(level, CAUTIOUS)), None
         # The kernel takes the residual over bands, where a table of merged ones has averaged their noise.
-        return pixel_novelty(spectra, codes, matrix, residual=not self.table.merged), None
+        return pixel_novelty(spectra, codes, flexible, residual=not self.table.merged), None
+
+    def _flattened(self, level: int, params: ReducerParams) -> np.ndarray:
+        """A linear reducer's matrix with its rows brought nearer in scale; no rows for any other."""
+        reduce = self.reducer.fit(level, params)
+        if isinstance(reduce, NonlinearMap):
+            return np.empty((0, len(reduce.centre)))
+        return reduce.matrix * _scales(self._features(level, reduce), _NOVELTY_FLATTEN)[:, None]
 
     def _features(self, level: int, reduce: FeatureMap) -> Spectra:
         if (level, reduce) not in self.reduced:

@@ -15,12 +15,14 @@ from .landmarks import class_means
 
 #: Prototypes in all, unless there are more classes.
 _PROTOTYPES = 48
+_SMOOTHED_PROTOTYPES = 96
 #: Principal components of the standardised bands, and the reducer's leading features beside them.
 _PRINCIPAL = 6
 _REDUCED = 6
-#: The reducer's features that serve alone, once they are smoothed.
-_SMOOTHED = 16
+#: The flexible reducer's features that serve once they are smoothed.
+_SMOOTHED_FLEXIBLE = 12
 _ROUNDS = 4
+_NONE = np.empty(0)
 
 
 def pixel_novelty(spectra: np.ndarray, codes: np.ndarray, reducer: np.ndarray, residual: bool) -> Novelty:
@@ -35,18 +37,33 @@ def pixel_novelty(spectra: np.ndarray, codes: np.ndarray, reducer: np.ndarray, r
     leading = (max(size - _PRINCIPAL, 0), size - 1)
     axes = linalg.eigh(standard.T @ standard, subset_by_index=leading)[1].T[::-1]
     units /= _class_spread(standard, codes)
-    reducer = reducer[:_REDUCED]
-    reducer = reducer / _class_spread(spectra @ reducer.T, codes)
-    features = Projection(np.zeros(size), np.vstack([axes * units, reducer]))
+    features = Projection(
+        np.zeros(size), np.vstack([axes * units, _leading(reducer, _REDUCED, spectra, codes)])
+    )
+    space = Novelty(features, units, len(axes), _NONE, _NONE)
     if not residual:
-        return _with_prototypes(features, np.zeros(size), 0, spectra, codes)
-    return _with_prototypes(features, units, len(axes), spectra, codes)
+        space = replace(space, units=np.zeros(size), explained=0)
+    return _with_prototypes(space, _PROTOTYPES, spectra, codes)
 
 
-def smoothed_novelty(spectra: np.ndarray, codes: np.ndarray, reducer: np.ndarray) -> Novelty:
-    """A measure on the reducer's leading features alone."""
-    features = Projection(np.zeros(spectra.shape[1]), reducer[:_SMOOTHED])
-    return _with_prototypes(features, np.zeros(spectra.shape[1]), 0, spectra, codes)
+def smoothed_novelty(
+    spectra: np.ndarray, codes: np.ndarray, flexible: np.ndarray, cautious: np.ndarray
+) -> Novelty:
+    """A measure on the leading features of two (features, bands) reducers, which a map smooths anyway."""
+    parts = [
+        _leading(flexible, _SMOOTHED_FLEXIBLE, spectra, codes),
+        _leading(cautious, _REDUCED, spectra, codes),
+    ]
+    size = spectra.shape[1]
+    space = Novelty(
+        Projection(np.zeros(size), np.vstack(parts) / np.sqrt(2)), np.zeros(size), 0, _NONE, _NONE
+    )
+    return _with_prototypes(space, _SMOOTHED_PROTOTYPES, spectra, codes)
+
+
+def _leading(reducer: np.ndarray, count: int, spectra: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """A reducer's first rows, in units of the classes' spread in them."""
+    return reducer[:count] / _class_spread(spectra @ reducer[:count].T, codes)
 
 
 def unit_of(held_out: np.ndarray) -> float:
@@ -67,12 +84,9 @@ def _class_spread(values: np.ndarray, codes: np.ndarray) -> float:
     return float(np.sqrt(gaps.var(axis=0).sum() + 1e-3 * values.var(axis=0).sum())) or 1.0
 
 
-def _with_prototypes(
-    features: Projection, units: np.ndarray, explained: int, spectra: np.ndarray, codes: np.ndarray
-) -> Novelty:
-    space = Novelty(features, units, explained, np.empty(0), np.empty(0))
+def _with_prototypes(space: Novelty, count: int, spectra: np.ndarray, codes: np.ndarray) -> Novelty:
     places = space.coordinates(spectra)
-    prototypes, owners = _k_means_by_class(places, codes)
+    prototypes, owners = _k_means_by_class(places, codes, count)
     means = class_means(places, codes, np.ones(len(codes)))
     variances = np.bincount(codes, ((places - means[codes]) ** 2).sum(axis=1)) / np.bincount(codes)
     # A varied class reaches further than a tight one, though a few labels tell that only roughly.
@@ -83,10 +97,10 @@ def _with_prototypes(
     return replace(space, prototypes=prototypes, radii=np.maximum(radii[owners], least or 1.0))
 
 
-def _k_means_by_class(places: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A few means within each class, and the class of each."""
+def _k_means_by_class(places: np.ndarray, codes: np.ndarray, total: int) -> tuple[np.ndarray, np.ndarray]:
+    """About `total` means, each within a class, and the class of each."""
     by_class = members(codes)
-    each = max(1, _PROTOTYPES // len(by_class))
+    each = max(1, total // len(by_class))
     starts = []
     for rows in by_class.values():
         ordered = rows[np.argsort(places[rows, 0], kind="stable")]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +14,7 @@ from sklearn.base import clone
 from ..errors import LdtsaError
 from ..ldtsa.estimator import LDTSA
 from ..ldtsa.solve import Blocks, Scaling
+from .landmarks import class_means
 from .neighbourhoods import Neighbourhoods, Spectra
 
 
@@ -70,11 +71,16 @@ FeatureMap = LinearMap | NonlinearMap
 
 @dataclass(frozen=True)
 class ReducerParams:
-    """What a candidate asks of the default reducer; a reducer of the user's keeps its own settings."""
+    """What a candidate asks of the default reducer; a reducer of the user's keeps its own settings.
+
+    With `emphasis`, each band is scaled by how well it tells the classes apart alone, so that shrinkage
+    leans on the telling ones.
+    """
 
     n_components: int
     shrinkage: float
     ring_weight: float
+    emphasis: bool = False
 
 
 class Reducer(Protocol):
@@ -103,10 +109,24 @@ class LdtsaReducer:
                 self.blocks[level] = *self.estimator.blocks(values, self.table.codes), self.table.ring(level)
         key = level, params if self.adjustable else None
         if key not in self.solved:
-            changes = vars(params) if self.adjustable else {}
+            scaling, blocks, ring = self.blocks[level]
+            changes = asdict(params) if self.adjustable else {}
+            if changes.pop("emphasis", False):
+                scaling, blocks = self._emphasised(level, scaling, blocks)
             with users_estimator(self.estimator):
-                self.solved[key] = LinearMap(self.estimator.solved(*self.blocks[level], **changes)[0])
+                self.solved[key] = LinearMap(self.estimator.solved(scaling, blocks, ring, **changes)[0])
         return self.solved[key]
+
+    def _emphasised(self, level: int, scaling: Scaling, blocks: Blocks) -> tuple[Scaling, Blocks]:
+        values = self.table.levels[level].values[:, scaling.usable]
+        codes = self.table.codes
+        means = class_means(values, codes, np.ones(len(codes)))
+        between = means.var(axis=0) * scaling.weights**2
+        within = (values - means[codes]).var(axis=0) * scaling.weights**2
+        factors = np.sqrt((between + 1e-6) / (within + 0.01))
+        both = np.outer(factors, factors)
+        scaled = Blocks(blocks.tangent * both, blocks.compactness * both, blocks.margin * both)
+        return replace(scaling, weights=scaling.weights * factors), scaled
 
     def components(self, params: ReducerParams) -> Any:
         return self.table.projection(self.fit(0, params).matrix)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from .calibration import brier, calibrated, fit_sharpness
+from .calibration import brier, calibrated, fit_sharpness, likely_accuracy
 from .candidates import Candidate, candidates_at
 from .trials import Trials
 
@@ -124,5 +124,6 @@ class Selection:
 
     def _calibrated_score(self, blend: Blend) -> float:
         probabilities = blend.predict(self.trials)[self.among]
-        sharpness = fit_sharpness(probabilities, self.codes, self.weights)
+        accuracy = likely_accuracy(probabilities, self.codes, self.weights)
+        sharpness = fit_sharpness(probabilities, accuracy, self.weights)
         return brier(calibrated(probabilities, sharpness), self.codes, self.weights)

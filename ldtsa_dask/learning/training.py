@@ -13,7 +13,7 @@ from ..model.health import Brightness
 from ..model.model import Calibration, Context, Model
 from ..scene.bands import Bands
 from . import assembly
-from .calibration import fit_calibration
+from .calibration import USUAL, fit_calibration
 from .candidates import FLEXIBLE
 from .folds import plan_folds
 from .importance import importance_of
@@ -50,7 +50,7 @@ def search(samples: Samples, learner: Learner, context: int | str, seed: int) ->
         allowed = [0]
     with single_threaded():
         survey = Survey(samples, learner.reducer is None, seed)
-        trials = Trials.planned(survey.table, plan_folds(samples, survey.index, survey.table.codes, seed))
+        trials = Trials.planned(survey.table, plan_folds(samples, survey.index, survey.table, seed))
 
         def best_of(levels: list[int]) -> Blend:
             survey.add(levels)
@@ -83,8 +83,8 @@ def train(found: Search, bands: Bands, learner: Learner, n_components: int | Non
         context = None
         if level:
             novelty = in_units(pipeline.novelty(level)[0], found.trials.unit(level))
-            branch, novelty = assembly.context_branch(table, smoothed, novelty)
-            context = Context(survey.guides[level], LEVELS[level].filter, branch, novelty)
+            branch, measure = assembly.context_branch(table, smoothed, novelty)
+            context = Context(survey.guides[level], LEVELS[level].filter, branch, measure)
         novelty = in_units(pipeline.novelty(0)[0], found.trials.unit(0))
 
         params = replace(FLEXIBLE[0], n_components=n_components or FLEXIBLE[0].n_components)
@@ -113,13 +113,14 @@ def _calibration(found: Search) -> Calibration:
     trials = found.trials
     made = trials.made
     if not made.any():
-        return Calibration(1.0, 0.5)
+        return USUAL
     # Novelty tells near pixels from far ones, so both sets of folds have a say whatever their shares.
     shares = np.array([plan.share for plan in trials.plans]) + 0.25
     weights = trials.table.weights(1)[trials.rows] * shares[trials.plan]
     probabilities = found.blend.predict(trials)
     novelty = trials.novelty(found.blend.level)
-    return fit_calibration(probabilities[made], trials.codes[made], weights[made], novelty[made])
+    columns = probabilities, trials.codes, weights, novelty, trials.fields
+    return fit_calibration(*(column[made] for column in columns))
 
 
 def _settings(

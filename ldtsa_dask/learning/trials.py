@@ -56,6 +56,10 @@ class Trials:
         return self.table.codes[self.rows]
 
     @property
+    def fields(self) -> np.ndarray:
+        return self.plans[0].groups[self.rows]
+
+    @property
     def made(self) -> np.ndarray:
         """Which trials have results at every level."""
         return np.isfinite([*self.distances.values()]).all(axis=0)

@@ -113,7 +113,9 @@ class Mapper:
 
         if own_depth:
             probabilities = probabilities + own[:, *inner]
-        novelty = with_surroundings(own_novelty[inner], novelty[inner])
+        novelty = (
+            with_surroundings(own_novelty[inner], novelty[inner]) if context.novelty else own_novelty[inner]
+        )
         return self._concluded(probabilities, novelty, wanted)
 
     def _reducers(self, wanted: Collection[str]) -> list[Any]:

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import softmax
 
 from ldtsa_dask.kernels.regions import members
-from ldtsa_dask.learning.calibration import fit_calibration, fit_sharpness
+from ldtsa_dask.learning.calibration import fit_calibration, fit_sharpness, likely_accuracy
 from ldtsa_dask.learning.candidates import candidates_at
 from ldtsa_dask.learning.folds import FOLDS, NEVER, fields_of, folds_of, halved, near_share, thinned
 from ldtsa_dask.learning.forests import ForestParams
@@ -67,9 +67,9 @@ def test_only_a_lone_polygon_is_halved():
 def test_points_in_a_few_fields_are_joined_and_distant_ones_are_not():
     field = np.arange(60) // 15
     places = 200 * field[:, None] + np.column_stack(np.divmod(np.arange(60) % 15, 4)) * 3.0
-    found = fields_of(places, field % 2, np.arange(60), longest=50)
+    found = fields_of(places, field % 2, np.arange(60), np.ones(60), longest=50)
     assert [rows.tolist() for rows in members(found).values()] == np.arange(60).reshape(4, 15).tolist()
-    assert len(set(fields_of(places, field % 2, np.arange(60), longest=2))) == 60
+    assert len(set(fields_of(places, field % 2, np.arange(60), np.ones(60), longest=2))) == 60
 
 
 def test_the_near_share_follows_how_much_of_the_map_the_labels_cover():
@@ -101,19 +101,26 @@ def drawn(seed=0):
 @pytest.mark.parametrize("distortion", [0.3, 3])
 def test_calibration_undoes_a_wrong_temperature(distortion):
     logits, codes = drawn()
-    found = fit_sharpness(softmax(distortion * logits, axis=1), codes, np.ones(len(codes)))
+    found = fit_sharpness(
+        softmax(distortion * logits, axis=1), np.mean(logits.argmax(axis=1) == codes), np.ones(len(codes))
+    )
     assert found == pytest.approx(1 / distortion, rel=0.05)
 
 
 def test_calibration_learns_that_novel_pixels_are_overconfident():
     logits, codes = drawn()
     novelty = np.random.default_rng(1).uniform(0.3, 2, len(codes))
-    found = fit_calibration(softmax(logits * novelty[:, None], axis=1), codes, np.ones(len(codes)), novelty)
+    found = fit_calibration(
+        softmax(logits * novelty[:, None], axis=1), codes, np.ones(len(codes)), novelty, np.arange(len(codes))
+    )
     assert (found.sharpness, found.decay) == (pytest.approx(1, rel=0.05), 1)
 
 
 def test_a_few_right_answers_do_not_give_certainty():
-    found = fit_sharpness(np.tile([0.9, 0.1], (8, 1)), np.zeros(8, int), np.ones(8))
+    probabilities = np.tile([0.9, 0.1], (8, 1))
+    found = fit_sharpness(
+        probabilities, likely_accuracy(probabilities, np.zeros(8, int), np.ones(8)), np.ones(8)
+    )
     assert found == pytest.approx(1, abs=1e-3)
 
 
