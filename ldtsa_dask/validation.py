@@ -150,7 +150,7 @@ def _forest_fold(spectra: np.ndarray, codes: np.ndarray, seed: int, held: np.nda
 
 def _method(samples: Samples, trials: Trials, truth: np.ndarray) -> str:
     method = "cross-validation of the training labels, holding out whole polygons, regions or lone points"
-    if len(trials.plans) > 1:
+    if len(trials.plans) > 1 and all(plan.share for plan in trials.plans):
         far, near = (plan.share for plan in trials.plans)
         method = (
             f"cross-validation of the training labels, holding out whole fields of points for the "

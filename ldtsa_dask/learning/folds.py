@@ -30,8 +30,6 @@ _FIELD_PIXELS_WITHOUT_CRS = 64
 #: A class is labelled by points if this share of its pixels lies in groups of at most this many.
 _POINT_SHARE = 0.1
 _POINT_PIXELS = 3
-#: With more of the map than this near the labels, the far folds are not worth their time.
-_NEARLY_ALL = 0.9
 #: Places on different scenes, and library spectra, are set this far apart.
 _ELSEWHERE = 1e9
 
@@ -45,13 +43,11 @@ class Folds:
     groups : what is held out whole.
     folds : each pixel's fold.
     share : of the map that lies about as far from the labels as these held-out pixels do.
-    near : whether points are held out while others of their field train.
     """
 
     groups: np.ndarray
     folds: np.ndarray
     share: float
-    near: bool
 
 
 def plan_folds(samples: Samples, index: np.ndarray, table: Neighbourhoods, seed: int) -> list[Folds]:
@@ -61,15 +57,13 @@ def plan_folds(samples: Samples, index: np.ndarray, table: Neighbourhoods, seed:
     groups = table.groups
     fields = fields_of(places, codes, groups, table.sizes, _field_pixels(samples.grid))
 
-    def divided(groups: np.ndarray, share: float, near: bool = False) -> Folds:
-        return Folds(groups, folds_of(codes, halved(codes, groups, places), seed), share, near)
+    def divided(groups: np.ndarray, share: float) -> Folds:
+        return Folds(groups, folds_of(codes, halved(codes, groups, places), seed), share)
 
     if len(np.unique(fields)) > 0.8 * len(np.unique(groups)):
         return [divided(fields, 1.0)]
     near = near_share(places[samples.on_scene[index]], samples.grid.shape)
-    if near > _NEARLY_ALL:
-        return [divided(groups, 1.0, near=True)]
-    return [divided(fields, 1 - near), divided(groups, near, near=True)]
+    return [divided(fields, 1 - near), divided(groups, near)]
 
 
 def fields_of(

@@ -13,13 +13,15 @@ from .candidates import Candidate, candidates_at
 from .trials import Trials
 
 #: The prior weights count as much as this many held-out fields.
-_PRIOR_FIELDS = 20
+_PRIOR_FIELDS = 8
+#: A wrong choice costs most far from the labels, so the near folds count for at most this share.
+_MOST_NEAR = 0.5
 #: A member with less weight than this does not repay its cost.
 _LEAST_WEIGHT = 0.06
 #: The linear candidate, at a fraction of the cost, serves alone if its Brier score is this near the blend's.
 _TOLERANCE = 0.01
 #: Against that stands this share of the prior's strength, so that a few easy fields do not decide it.
-_LINEAR_HANDICAP = 0.1
+_LINEAR_HANDICAP = 0.3
 #: Where labels lie in most fields, wide smoothing and a flexible classifier know each field by sight. So from
 #: this level on, as the map's near share rises between these values, this much of the prior goes to that one.
 _FIELD_LEVEL = 3
@@ -59,8 +61,8 @@ class Selection:
         self.trials = trials
         self.among = among & trials.made
         self.codes = trials.codes[self.among]
-        # A wrong choice costs most far from the labels, so the near folds count for less than their share.
-        near = trials.plans[1].share ** 2 if len(trials.plans) > 1 else 0.0
+        self.near_share = trials.plans[1].share if len(trials.plans) > 1 else 0.0
+        near = min(self.near_share, _MOST_NEAR)
         shares = np.array([1 - near, near])
         self.weights = (trials.table.weights(0.5)[trials.rows] * shares[trials.plan])[self.among]
         counts = [len(np.unique(plan.groups)) for plan in trials.plans]
@@ -73,8 +75,8 @@ class Selection:
         if not self.weights.any():
             return best
         if best.level >= _FIELD_LEVEL:
-            near = sum(plan.share for plan in self.trials.plans if plan.near)
-            best = self.blend_at(best.level, np.interp(near, _NEAR_SHARES, (0, _FLEXIBLE_PRIOR)))[1]
+            flexible_prior = float(np.interp(self.near_share, _NEAR_SHARES, (0, _FLEXIBLE_PRIOR)))
+            best = self.blend_at(best.level, flexible_prior)[1]
         classes = self.trials.table.classes
         handicap = _LINEAR_HANDICAP * self.strength - _TOLERANCE
         limit = self._calibrated_score(best) - handicap

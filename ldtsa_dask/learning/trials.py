@@ -57,7 +57,9 @@ class Trials:
 
     @property
     def fields(self) -> np.ndarray:
-        return self.plans[0].groups[self.rows]
+        """A number for each trial's group, which differs between plans."""
+        groups = np.array([plan.groups for plan in self.plans])
+        return groups[self.plan, self.rows] * len(self.plans) + self.plan
 
     @property
     def made(self) -> np.ndarray:
