@@ -14,7 +14,9 @@ from .simd import (
     TABLE,
     WIDTH,
     broadcast,
+    either_bit,
     exp2,
+    first_clear_bit,
     fma,
     if_equal,
     if_greater,
@@ -50,11 +52,15 @@ class Landmarks(NamedTuple):
 
 
 class Trees(NamedTuple):
-    """A forest. Pixels start in leaf 0, and split n moves some of one leaf's pixels to leaf n + 1."""
+    """A forest, with each tree's leaves numbered from left to right.
+
+    A value above a split's threshold rules out the leaves to the split's left. A pixel's leaf is the first
+    that no split rules out, so the splits need not wait for each other (QuickScorer; Lucchese et al., 2015).
+    """
 
     rows: np.ndarray  # (trees, splits) the feature that is compared
-    thresholds: np.ndarray  # (trees, splits) float32; a greater value moves
-    leaves: np.ndarray  # (trees, splits) float32, the leaf that is split
+    thresholds: np.ndarray  # (trees, splits) float32
+    ruled_out: np.ndarray  # (trees, splits) a bit for each leaf, in the bytes of a float32
     shares: np.ndarray  # (trees, classes, TABLE) float32, what each leaf adds to each probability
 
 
@@ -121,20 +127,24 @@ def add_trees(z: Columns, model: Trees, out: Columns) -> None:
     """Add a forest's share to the probabilities in `out`. Every pixel visits every split."""
     features = z.values
     probabilities = out.values
-    rows, thresholds, leaves, shares = model
+    rows, thresholds, ruled_out, shares = model
     trees, splits = rows.shape
     classes = shares.shape[1]
     for column in range(z.number):
         at = z.start + column * z.depth * WIDTH
         to = out.start + column * out.depth * WIDTH
         for tree in range(trees):
-            leaf = splat(0.0)
+            excluded = splat(0.0)
             for split in range(splits):
                 v = load(features, at + rows[tree, split] * WIDTH)
                 node = tree * splits + split
-                moved = if_greater(v, broadcast(thresholds, node), split + 1, leaf)
-                leaf = if_equal(leaf, broadcast(leaves, node), moved, leaf)
+                bits = if_greater(v, broadcast(thresholds, node), broadcast(ruled_out, node), 0.0)
+                excluded = either_bit(excluded, bits)
+            # Through memory: LLVM would move the leaf's lanes out of the loop and lose the permutation.
+            spare = to + classes * WIDTH
+            store(probabilities, spare, first_clear_bit(excluded))
             for k in range(classes):
+                leaf = load(probabilities, spare)
                 share = lookup(shares, (tree * classes + k) * TABLE, leaf)
                 store(probabilities, to + k * WIDTH, load(probabilities, to + k * WIDTH) + share)
 

@@ -191,6 +191,32 @@ def square_root(_: Any, a: Any) -> Any:
 
 
 @intrinsic
+def either_bit(_: Any, a: Any, b: Any) -> Any:
+    """The bitwise or of two vectors whose lanes hold bits, and not numbers."""
+
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        return builder.bitcast(
+            builder.or_(builder.bitcast(left, _INTS), builder.bitcast(right, _INTS)), _VECTOR
+        )
+
+    return _lanewise(emit, a, b)
+
+
+@intrinsic
+def first_clear_bit(_: Any, a: Any) -> Any:
+    """The place of the lowest bit that is 0, as a number."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        bits = builder.bitcast(value, _INTS)
+        alone = builder.and_(builder.add(bits, _lanes([1] * WIDTH)), builder.not_(bits))
+        # That is a power of two, whose exponent as a float is the place.
+        exponent = builder.lshr(builder.bitcast(builder.sitofp(alone, _VECTOR), _INTS), _lanes([23] * WIDTH))
+        return builder.sitofp(builder.sub(exponent, _lanes([127] * WIDTH)), _VECTOR)
+
+    return _lanewise(emit, a)
+
+
+@intrinsic
 def lookup(_: Any, table: Any, offset: Any, index: Any) -> Any:
     """For each lane's whole number under `TABLE`, that entry of the float32 table at `offset`."""
 

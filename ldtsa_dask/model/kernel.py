@@ -21,6 +21,8 @@ from .projection import Projection
 #: The kernel has room for this many landmark classifiers, so that it is compiled once for all ensembles.
 _SLOTS = 4
 _NO_MATRIX = packed(np.empty((0, 0)))
+_NO_SPLITS = np.empty((0, 0), np.float32)
+_NO_TREES = Trees(np.empty((0, 0), np.intp), _NO_SPLITS, _NO_SPLITS, np.empty((0, 0, 0), np.float32))
 
 
 class Kernel:
@@ -139,7 +141,7 @@ def _scoring(
     members: Sequence[Member], first_rows: list[int], novelty: Novelty | None, rule: Rule
 ) -> Scoring:
     landmarks = []
-    trees = _trees(None, 0.0, 0)
+    trees = _NO_TREES
     for member, first in zip(members, first_rows, strict=False):
         if isinstance(member.classifier, Forest):
             trees = _trees(member.classifier, member.weight, first)
@@ -162,15 +164,23 @@ def _landmarks(classifier: LandmarkClassifier, weight: float, first: int) -> Lan
     return Landmarks(float(weight), first, depth, packed(exponents / np.log(2)), packed(scoring / np.log(2)))
 
 
-def _trees(forest: Forest | None, weight: float, first: int) -> Trees:
-    if forest is None:
-        none = np.empty((0, TABLE - 1))
-        forest = Forest(none, none, none, np.empty((0, 0, TABLE)))
+def _trees(forest: Forest, weight: float, first: int) -> Trees:
+    trees, splits = forest.rows.shape
+    each = np.arange(trees)
+    # A split puts its new leaf just right of the one that it divides. Leaves that no split made come last.
+    places = np.zeros((trees, TABLE), np.intp)
+    for split in range(splits):
+        parents = forest.leaves[:, split]
+        new = np.where(parents < 0, split + 1, places[each, parents] + 1)
+        places[places >= new[:, None]] += 1
+        places[:, split + 1] = new
+    to_the_left = (1 << places[:, 1:]) - (1 << places[each[:, None], forest.leaves])
+    shares = np.take_along_axis(forest.shares, places.argsort(axis=1)[:, None], axis=2)
     return Trees(
         rows=np.array(forest.rows + first, np.intp, order="C"),
         thresholds=np.array(forest.thresholds, np.float32, order="C"),
-        leaves=np.array(forest.leaves, np.float32, order="C"),
-        shares=np.array(forest.shares * weight / max(len(forest.rows), 1), np.float32, order="C"),
+        ruled_out=np.array(np.where(forest.leaves < 0, 0, to_the_left), np.int32, order="C").view(np.float32),
+        shares=np.array(shares * weight / trees, np.float32, order="C"),
     )
 
 

@@ -29,6 +29,7 @@ def parts(rng, bands, depth, landmarks=9, classes=5):
     machine = LandmarkClassifier(rng.normal(size=(landmarks, depth)), 0.3, weights)
     shares = rng.dirichlet(np.ones(classes), (3, 16)).transpose(0, 2, 1)
     leaves = rng.integers(0, np.arange(1, 16), (3, 15))
+    leaves[0, 9:] = -1  # a tree that needs fewer splits
     forest = Forest(rng.integers(0, depth, (3, 15)), rng.normal(0, 0.5, (3, 15)), leaves, shares)
     ensemble = Ensemble((Member(projection, machine, 0.7), Member(projection, forest, 0.3)))
     prototypes = rng.normal(size=(7, depth + 1))
