@@ -81,7 +81,8 @@ def _tangent_pairs(index: Index, part: range, same: np.ndarray, tangent_dim: int
         patches = np.column_stack([part.start + samples, same[samples, :k]])
         a, b = np.triu_indices(k + 1, 1)
         for batch in np.array_split(patches, min(len(patches), 1 + patches.size * (k + 1) // _BATCH)):
-            grams, steps = np.empty((len(batch), k + 1, k + 1)), np.empty((k + 1, len(index.metric)))
+            grams = np.empty((len(batch), k + 1, k + 1))
+            steps = np.empty((k + 1, len(index.metric)))
             _grams(index.table, index.metric, np.ascontiguousarray(batch), steps, grams)
             # The left singular vectors of a patch are the eigenvectors of its Gram matrix.
             values, vectors = np.linalg.eigh(grams)
@@ -97,10 +98,12 @@ def _tangent_pairs(index: Index, part: range, same: np.ndarray, tangent_dim: int
 
 def _block(index: Index, part: range, found: np.ndarray, batches: Iterable[_Pairs]) -> np.ndarray:
     """`X' L X / n` for pairs among a run of samples and their neighbours, touching no other sample."""
-    table, scaling = index.table, index.scaling
+    table = index.table
+    scaling = index.scaling
     used = np.zeros(len(table), bool)
     used[part.start : part.stop] = used[found[found >= 0]] = True
-    places, slots = np.flatnonzero(used), np.cumsum(used) - 1
+    places = np.flatnonzero(used)
+    slots = np.cumsum(used) - 1
     pulls = np.zeros((len(places), table.shape[1]))
     for heads, tails, weights in batches:
         _pull(table, heads, tails, weights, slots, pulls)
@@ -127,7 +130,8 @@ def _grams(
         for band in range(bands):
             steps[0, band] = 0.0
         for a in range(1, size):
-            own, other = patches[n, 0], patches[n, a]
+            own = patches[n, 0]
+            other = patches[n, a]
             for band in range(bands):
                 step = (np.float64(table[other, band]) - np.float64(table[own, band])) * metric[band]
                 steps[a, band] = step
@@ -162,7 +166,9 @@ def _pull(
 ) -> None:
     """Add `L X` to `pulls`, where `slots` gives each sample's row."""
     for n in range(len(weights)):
-        a, b, weight = heads[n], tails[n], weights[n]
+        a = heads[n]
+        b = tails[n]
+        weight = weights[n]
         for row, signed in ((slots[a], weight), (slots[b], -weight)):
             for band in range(table.shape[1]):
                 pulls[row, band] += signed * (np.float64(table[a, band]) - np.float64(table[b, band]))

@@ -65,10 +65,12 @@ class Index:
         _, codes, class_sizes = np.unique(y, return_inverse=True, return_counts=True)
         X = X if X.dtype == np.float32 else X.astype(np.float64, copy=False)
         X = X if scaling.usable.all() else X[:, scaling.usable]
-        mean, (n, bands) = scaling.mean[scaling.usable], X.shape
+        mean = scaling.mean[scaling.usable]
+        n, bands = X.shape
         reach = (np.maximum(X.max(axis=0) - mean, mean - X.min(axis=0)) * scaling.weights).max()
         metric = np.ldexp(scaling.weights, 30 - math.frexp(reach)[1])
-        rows, axes = np.argsort(codes, kind="stable"), None
+        rows = np.argsort(codes, kind="stable")
+        axes = None
         if n >= _FEWEST_TO_ROTATE:
             some = (X[:: n // _FEWEST_TO_ROTATE] - mean) * metric
             axes = metric[:, None] * np.linalg.eigh(some.T @ some)[1][:, ::-1]
@@ -76,7 +78,8 @@ class Index:
             leading = X @ (axes[:, : _STOPS[0]] / (2 * bands * np.abs(axes).max())).astype(X.dtype)
             _group(rows, leading, np.cumsum(class_sizes))
         stops = np.array([stop for stop in _STOPS if axes is not None and 2 * stop <= bands] + [bands])
-        table, classes = np.ascontiguousarray(X[rows]), codes[rows]
+        table = np.ascontiguousarray(X[rows])
+        classes = codes[rows]
         panels = _blank_panels(n, bands + 2 + len(stops))
         for start in range(0, n, 4 * _BLOCK):
             some = table[start : start + 4 * _BLOCK] - mean
@@ -124,11 +127,13 @@ def _blank_panels(n: int, depth: int) -> np.ndarray:
 def _arrived(*values: Any) -> Index:
     """An unpickled index, on cache lines and in this processor's width, which may not be the sender's."""
     index = Index(*values)
-    sent, n = index.panels, len(index.rows)
+    sent = index.panels
+    n = len(index.rows)
     index.panels = _blank_panels(n, sent.shape[1])
     run = math.gcd(WIDTH, sent.shape[2])
     for start in range(0, n, run):
-        (source, lane), (target, to) = divmod(start, sent.shape[2]), divmod(start, WIDTH)
+        source, lane = divmod(start, sent.shape[2])
+        target, to = divmod(start, WIDTH)
         index.panels[target, :, to : to + run] = sent[source, :, lane : lane + run]
     return index
 
@@ -160,7 +165,8 @@ def _slack(bands: int) -> float:
 def _pack(points: np.ndarray, first: int, classes: np.ndarray, stops: np.ndarray, panels: np.ndarray) -> None:
     count, bands = points.shape
     for n in range(count):
-        panel, lane = (first + n) // WIDTH, (first + n) % WIDTH
+        panel = (first + n) // WIDTH
+        lane = (first + n) % WIDTH
         squares = 0.0
         for stage in range(len(stops) - 1, -1, -1):
             panels[panel, bands + 2 + stage, lane] = math.sqrt(squares)
@@ -232,13 +238,16 @@ def _search(
     A pair's score is its dot product less the sample's half squared length: the higher, the nearer.
     `limits` (query, same or other) holds the score that a sample must beat to be considered.
     """
-    bands, depth = len(metric), panels.shape[1]
-    slack, room = _slack(bands), max(counts[0], counts[1]) + 1
+    bands = len(metric)
+    depth = panels.shape[1]
+    slack = _slack(bands)
+    room = max(counts[0], counts[1]) + 1
     for panel in visits:
         base = panel * depth * WIDTH
         for q in range(0, len(queries), 4):
             a = b = c = d = splat(0.0)
-            done, near = 0, True
+            done = 0
+            near = True
             for stage in range(len(stops)):
                 for axis in range(np.uintp(done), np.uintp(stops[stage])):
                     lanes = load(panels, base + np.intp(axis) * WIDTH)
@@ -246,7 +255,8 @@ def _search(
                     b = fma(lanes, queries[q + 1, axis], b)
                     c = fma(lanes, queries[q + 2, axis], c)
                     d = fma(lanes, queries[q + 3, axis], d)
-                done, rest = stops[stage], bands + 2 + stage
+                done = stops[stage]
+                rest = bands + 2 + stage
                 classes = load(panels, base + bands * WIDTH)
                 halves = load(panels, base + (bands + 1) * WIDTH)
                 # The remaining axes add at most the product of the remaining lengths.
@@ -277,6 +287,7 @@ def _search(
                     start = (2 * n + kind) * room
                     spare = start + counts[kind]
                     found[spare] = panel * WIDTH + lane
-                    bounds[spare, 0], bounds[spare, 1] = max(low, 0.0), low + width
+                    bounds[spare, 0] = max(low, 0.0)
+                    bounds[spare, 1] = low + width
                     _move_up(table, metric, rows, first + n, found, bounds, start, spare)
                     limits[n, kind] = half - bounds[spare - 1, 1] / 2

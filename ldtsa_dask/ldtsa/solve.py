@@ -3,7 +3,7 @@
 A fit has three steps, so that a search over settings can repeat only the last::
 
     scaling = Scaling.of(X)
-    blocks = patches.blocks_of(X, y, scaling, n_same=8, n_other=16, tangent_dim=2)
+    blocks = alignment.blocks_of(X, y, scaling, n_same=8, n_other=16, tangent_dim=2)
     components, eigenvalues = solve(blocks, scaling, n_components=20, compactness=0.1, shrinkage=0.1)
     reduced = (X - scaling.mean) @ components.T
 """
@@ -121,7 +121,8 @@ def solve(
 def _ratio(
     between: np.ndarray, within: np.ndarray, shrinkage: float, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    size, trace = len(within), np.trace(within)
+    size = len(within)
+    trace = np.trace(within)
     within = within + np.eye(size) * (shrinkage * trace / size if trace > 0 else 1 / size)
     # Rounding can let a singular matrix through the Cholesky step, to give huge, arbitrary components.
     if shrinkage < 1e-6 and (rank := np.linalg.matrix_rank(within, hermitian=True)) < size:
@@ -130,7 +131,8 @@ def _ratio(
             "Use a larger shrinkage, such as 0.1."
         )
     values, vectors = linalg.eigh(between, within, subset_by_index=(size - count, size - 1))
-    values, vectors = values[::-1], vectors[:, ::-1]
+    values = values[::-1]
+    vectors = vectors[:, ::-1]
     # Beyond the margin's rank, vectors are arbitrary: their components are zero, not rounding noise.
     values = np.where(values > 8 * size * _EPS * values[0], values, 0.0)
     return values, vectors * np.sqrt(values)

@@ -1,12 +1,11 @@
 """Notice a scene that the model cannot map: one with a dead band, or with values on another scale.
 
 One tile proves little: it may be dark, cloudy or off one band's footprint. So each tile gives a verdict,
-and a scene is refused when some tiles complain and none is sound.
+and a scene is refused when some tiles complain and none is healthy.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +14,7 @@ from ..errors import LdtsaError, listing
 from ..scene.bands import Bands
 
 #: A tile's verdict is one of these, or else a complaint in words.
-SOUND = "sound"
+HEALTHY = "healthy"
 EMPTY = "empty"
 
 # Cloud is up to about 30 times as bright as water, and water 100 times darker than land.
@@ -59,7 +58,7 @@ def verdict(
         return EMPTY
     found = Brightness.of(spectra)
     if found.typical <= _TOO_BRIGHT * trained.highest and found.highest >= trained.typical / _TOO_DARK:
-        return SOUND
+        return HEALTHY
     complaint = (
         f"The scene's values are about {found.typical:.3g} where the training pixels' were about "
         f"{trained.typical:.3g}, so it is on another scale. Declare its scale factor (and any fill value), "
@@ -68,11 +67,3 @@ def verdict(
     if found.typical > _IMPOSSIBLE * trained.highest:
         raise LdtsaError(complaint)
     return complaint
-
-
-def require_sound(verdicts: Iterable[str]) -> None:
-    """Raise the first complaint, unless some tile is sound."""
-    distinct = dict.fromkeys(verdicts)
-    distinct.pop(EMPTY, None)
-    if distinct and SOUND not in distinct:
-        raise LdtsaError(next(iter(distinct)))

@@ -29,7 +29,7 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2
 def checked(output: str, results: dict[str, Any], scene_passes: Callable[[], bool]) -> np.ndarray:
     """One output of a chunk, unless the chunk complains and the rest of the scene bears it out."""
     verdict = results["verdict"]
-    if verdict not in (health.SOUND, health.EMPTY) and not scene_passes():
+    if verdict not in (health.HEALTHY, health.EMPTY) and not scene_passes():
         raise LdtsaError(verdict)
     return results[output]
 
@@ -44,7 +44,7 @@ def spread(tiles: Sequence[Tile], count: int) -> list[Tile]:
 
 
 def of_verdicts(*verdicts: str) -> Callable[[], bool]:
-    return partial(bool, health.SOUND in verdicts)
+    return partial(bool, health.HEALTHY in verdicts)
 
 
 @dataclass
@@ -60,5 +60,5 @@ class SourceCheck:
             scene = Stored(source, self.size)
             windows = map(scene.tiling.window, spread(scene.tiles(), _READ_PROBES))
             verdicts = (mapper.per_pixel(source.read(window), self.wanted)["verdict"] for window in windows)
-            self.passed = health.SOUND in verdicts
+            self.passed = health.HEALTHY in verdicts
         return self.passed

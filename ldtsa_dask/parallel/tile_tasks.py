@@ -176,9 +176,9 @@ def _finish(tile: Tile, namings: list[_Naming], plain: tuple[str, ...], sink: Si
         verdicts.update(results.verdicts)
         # Of several models, the first is counted.
         counts = naming.counts(results) | counts
-    if health.SOUND in verdicts:
+    if health.HEALTHY in verdicts:
         counts["healthy"] = 1
-    complaints = sorted(verdicts - {health.SOUND, health.EMPTY})
+    complaints = sorted(verdicts - {health.HEALTHY, health.EMPTY})
     with sink.open() as writer:
         writer.put(tile, blocks)
         # A tile that complains stays unmarked, so that a repeated run hears the complaint again.

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import ndimage
 
-from ldtsa_dask.kernels.regions import clusters, regions, rank
+from ldtsa_dask.kernels.regions import clusters, rank, regions
 
 
 @given(arrays(np.int64, array_shapes(min_dims=2, max_dims=2, max_side=12), elements=st.integers(0, 2)))
