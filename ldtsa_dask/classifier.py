@@ -41,6 +41,18 @@ from .scene.arrays import bands_of, grid_of, legend_attrs, on_grid, with_coords_
 from .scene.bands import Bands
 from .scene.legend import Legend
 
+#: A fit holds a few matrices of bands by bands.
+MOST_BANDS = 5000
+
+
+def _fittable(scene: xr.DataArray) -> xr.DataArray:
+    if len(scene) > MOST_BANDS:
+        raise LdtsaError(
+            f"The scene has {len(scene):,} bands; expected at most {MOST_BANDS:,}. Choose some with `bands`, "
+            "or fewer dates with `time`. If these are its rows, name the band axis."
+        )
+    return scene
+
 
 class SceneClassifier(BaseEstimator):
     """Reduce and classify scenes, from a few labelled pixels.
@@ -115,7 +127,7 @@ class SceneClassifier(BaseEstimator):
         labels : whatever `open_labels` takes or gives, a result of `sample`, or a list of those
         """
         self._check_parameters()
-        scene = open_scene(scene)
+        scene = _fittable(open_scene(scene))
         learner = Learner(self.reducer, self.classifier)
         halo = max(1, self._widest_halo())
         with keeping_surroundings(min(halo, SCATTERED_HALO), widest=halo):
@@ -157,10 +169,11 @@ class SceneClassifier(BaseEstimator):
         """The size of a job that writes all but probabilities, before a fit, for the widest context."""
         self._check_parameters()
         halo = self._widest_halo()
-        tiled = raster_of(open_scene(scene)).for_halo(halo)
+        tiled = raster_of(_fittable(open_scene(scene))).for_halo(halo)
         work = TileWork({"scene": tiled})
         asked = self.n_components or getattr(self.reducer, "n_components", None)
-        components = min(tiled.depth, asked or FLEXIBLE[0].n_components)
+        # PCA also takes "mle" or a share of the variance.
+        components = min(tiled.depth, asked if isinstance(asked, int) else FLEXIBLE[0].n_components)
         names = [name for name in LAYERS if name != "probabilities"]
         written = pixel_bytes(names, components, Legend.of(range(1, classes + 1)))
         layers = max(most_layers(tiled.depth), components) + classes if halo else 0
@@ -312,7 +325,7 @@ class SceneClassifier(BaseEstimator):
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        # The search holds the training scene and tens of megabytes, and `estimate` can repeat it.
+        # The search holds tens of megabytes, and `estimate` can repeat it.
         state = super().__getstate__()
         return state | {"search_": None} if "search_" in state else state
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from scipy.spatial import KDTree
 
 from .accuracy.reference import as_points
 from .classifier import SceneClassifier
@@ -23,6 +24,7 @@ from .labels.pixels import Pixels, seed_of
 from .labels.placing.positions import centres_in
 from .labels.reading.opening import VECTORS
 from .labels.sampling.positions import decode_training
+from .labels.summary import Summary
 from .parallel.gather import each_tile
 from .scene.arrays import grid_of
 from .scene.grid import Grid, Window
@@ -85,13 +87,15 @@ def suggest(model: SceneClassifier, scene: Any, n: int = 50, within: Any = None)
         pool = draw.best([pool, part])
 
     weights = _weights(pool, draw.size)
-    unlabelled = ~_trained_on(pool, grid, results["classes"].attrs["training_pixels"])
-    pool = pool.take(unlabelled)
-    if len(pool.rows) < n:
+    gaps = _gaps_to_training(pool, grid, results["classes"].attrs["training_pixels"])
+    if np.count_nonzero(gaps) < n:
         raise LdtsaError(
-            f"Only {len(pool.rows):,} pixels have data and no label yet, too few for {n:,} places. "
+            f"Only {np.count_nonzero(gaps):,} pixels have data and no label yet, too few for {n:,} places. "
             "Ask for fewer, or widen `within`."
         )
+    # Where labels leave too little room, the places farthest from them are the likeliest to have none.
+    unlabelled = gaps >= min(_least_gap(model.summary_), np.sort(gaps)[-n])
+    pool = pool.take(unlabelled)
     chosen = pool.take(_spread_out(pool, weights[unlabelled], int(n), seed))
     legend = model.legend_.with_unknown()
     codes = np.where(chosen.unknown, legend.unknown, model.classes_[chosen.probabilities.argmax(axis=1)])
@@ -204,15 +208,25 @@ def _spread_out(pool: _Pool, weights: np.ndarray, n: int, seed: int) -> np.ndarr
     return np.array(taken)
 
 
-def _trained_on(pool: _Pool, grid: Grid, training_pixels: str) -> np.ndarray:
-    """Which pixels of the pool lie on the model's training pixels."""
+def _gaps_to_training(pool: _Pool, grid: Grid, training_pixels: str) -> np.ndarray:
+    """How far each pixel of the pool lies from the model's training pixels, in pixels of their grid."""
     known = decode_training(training_pixels)
-    trained = np.zeros(len(pool.rows), bool)
+    gaps = np.full(len(pool.rows), np.inf)
     if (known.grid.crs is None) == (grid.crs is None):
         inside, rows, cols = centres_in(pool.rows, pool.cols, grid, known.grid, known.grid.window)
-        width = known.grid.width
-        trained[inside] = np.isin(rows * width + cols, known.rows * width + known.cols)
-    return trained
+        tree = KDTree(np.column_stack([known.rows, known.cols]))
+        gaps[inside] = tree.query(np.column_stack([rows, cols]))[0]
+    return gaps
+
+
+def _least_gap(summary: Summary) -> float:
+    """A pixel nearer than this to a training pixel counts as labelled.
+
+    A model knows only the pixels that `max_per_class` left. They lie evenly over a class's labels, so three
+    times their spacing covers the others.
+    """
+    thinning = [summary.found[name] / summary.used[name] for name in summary.capped]
+    return 3 * max(thinning) ** 0.5 if thinning else 1.0
 
 
 def _as_labels(within: Any) -> Labels:

@@ -54,7 +54,7 @@ def estimate(model: SceneClassifier, scene: xr.DataArray, samples: Samples) -> d
     {'LDTSA': 1.0, 'random forest': 1.0}
     """
     found = model.search_ if samples is model.samples_ else None
-    if found is None:
+    if found is None or found.asked != (model.reducer, model.context, model.random_state):
         found = search(samples, Learner(model.reducer), model.context, model.random_state)
     trials = found.trials
     weights = _weights(trials)

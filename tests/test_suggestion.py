@@ -91,3 +91,10 @@ def test_filled_in_suggestions_teach_more_than_random_labels():
     chance.flat[asked] = data.truth.flat[asked]
     errors = [(each.predict(data.scene).values != data.truth).mean() for each in (model, data.fit(chance))]
     assert errors[0] < 0.8 * errors[1]
+
+
+def test_labelled_pixels_beyond_the_cap_are_not_suggested():
+    labels = TRUTH.where(TRUTH.x < TRUTH.x[45], 0)
+    model = ld.SceneClassifier(context=0, max_per_class=100).fit(SCENE, labels)
+    assert model.summary_.capped
+    assert (ld.suggest(model, SCENE, 20)["col"] >= 45).all()

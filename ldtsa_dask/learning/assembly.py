@@ -37,8 +37,10 @@ def context_branch(
     if not first.built_in:  # it takes all the layers, so there are none for the measure
         return Branch(table.projection(first.features.matrix), first.classifier), None
     matrices = [*_matrices(fitted), novelty.features.matrix]
-    layers = _shared_layers(np.vstack(matrices), table.levels[0].values.std(axis=0))
-    *features, of_novelty = (_from_layers(matrix, layers) for matrix in matrices)
+    spread = table.levels[0].values.std(axis=0)
+    layers = _shared_layers(np.vstack(matrices), spread)
+    # Rows are compared on standardised bands, or the band with the smallest unit would make them all alike.
+    *features, of_novelty = (_from_layers(matrix * spread, layers * spread) for matrix in matrices)
     novelty = replace(novelty, features=of_novelty, units=np.zeros(len(layers)))
     return Branch(table.projection(layers), _ensemble(fitted, features)), novelty
 
@@ -68,8 +70,8 @@ def _nonlinear_branch(reduce: NonlinearMap, fitted: dict[Fitted, float]) -> Bran
 
 def _shared_layers(rows: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """The rows less those that only rescale another, or else the standardised bands if those are fewer."""
-    rows = rows[rows.any(axis=1)]
-    repeated = np.tril(_parallel(rows, rows), -1).any(axis=1)
+    rows = rows[(rows * spread).any(axis=1)]
+    repeated = np.tril(_parallel(rows * spread, rows * spread), -1).any(axis=1)
     if np.count_nonzero(spread) <= np.count_nonzero(~repeated):
         return np.eye(len(spread))[spread > 0] / spread[spread > 0, None]
     return rows[~repeated]

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..kernels.regions import joined, members
+from ..scene.arrays import grid_of
 from ..scene.grid import Grid
 from .neighbourhoods import Neighbourhoods
 
@@ -52,9 +53,10 @@ class Folds:
 
 def plan_folds(samples: Samples, index: np.ndarray, table: Neighbourhoods, seed: int) -> list[Folds]:
     """The far folds of some samples, and then the near ones. Where the two hardly differ there is one set."""
-    places = _places(samples)[index]
+    places = _places(samples)
+    groups = _with_twins(places, samples)[index]
+    places = places[index]
     codes = table.codes
-    groups = table.groups
     fields = fields_of(places, codes, groups, table.sizes, _field_pixels(samples.grid))
 
     def divided(groups: np.ndarray, share: float) -> Folds:
@@ -139,14 +141,25 @@ def thinned(codes: np.ndarray, groups: np.ndarray, limit: int, seed: int) -> np.
 
 
 def _places(samples: Samples) -> np.ndarray:
-    """(n, 2) rows and columns, on which only pixels of one scene can lie near each other."""
+    """(n, 2) rows and columns, on which only pixels of one grid can lie near each other."""
     places = np.column_stack([samples.rows, samples.cols]).astype(float)
     for number, origin in enumerate(samples.origins, 1):
+        if origin.scene is not None and samples.grid.crs and grid_of(origin.scene) == samples.grid:
+            continue
         elsewhere = origin.index[~samples.on_scene[origin.index]]
         places[elsewhere, 0] += number * _ELSEWHERE
     unplaced = np.flatnonzero(samples.rows < 0)
     places[unplaced, 1] = _ELSEWHERE * np.arange(len(unplaced))
     return places
+
+
+def _with_twins(places: np.ndarray, samples: Samples) -> np.ndarray:
+    """The samples' groups, with those joined that are the same ground and class on several dates."""
+    if len(samples.origins) < 2:
+        return samples.groups
+    keys = np.column_stack([places, samples.y])
+    _, first, twin = np.unique(keys, return_index=True, return_inverse=True, axis=0)
+    return joined(samples.groups.max() + 1, samples.groups, samples.groups[first[twin]])[samples.groups]
 
 
 def _field_pixels(grid: Grid) -> float:

@@ -15,6 +15,8 @@ from .neighbourhoods import Spectra
 #: Landmarks are chosen among this many samples for each, for how well they explain at most this many.
 _CANDIDATES_EACH = 4
 _MOST_EXPLAINED = 4096
+#: The machine is fitted to about this many scores, samples by classes, which bounds its memory.
+_MOST_SCORES = 4_000_000
 #: Beyond this many classes, the kernel is at least narrow enough to tell the nearest of them apart.
 _MANY_CLASSES = 24
 _ROUNDS = 12
@@ -47,8 +49,13 @@ class LandmarkParams:
         depth = values.shape[1]
         spread = 2 * float(values.var(axis=0).sum()) or 1.0
         gamma = self.narrowness / spread
-        targets = codes[:, None] == np.arange(codes.max() + 1)
         means = class_means(values, codes, np.ones(len(codes))).astype(values.dtype)
+        if len(codes) * len(means) > _MOST_SCORES:
+            kept, weights = _drawn_by_weight(weights, _MOST_SCORES // len(means))
+            features = features.take(kept)
+            values = features.values
+            codes = codes[kept]
+        targets = codes[:, None] == np.arange(len(means))
         if len(means) > _MANY_CLASSES:
             gap = float(np.median(np.sort(cdist(means, means, "sqeuclidean"))[:, 1]))
             gamma = max(gamma, 1 / gap) if gap else gamma
@@ -94,6 +101,13 @@ def class_means(values: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> n
     """(classes, depth) weighted means."""
     sums = [np.bincount(codes, weights * column) for column in values.T]
     return np.column_stack(sums) / np.bincount(codes, weights)[:, None]
+
+
+def _drawn_by_weight(weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """About `count` samples, and weights that make up for the others. A rare class's heavy ones stay."""
+    chances = np.minimum(weights * count / weights.sum(), 1)
+    kept = np.flatnonzero(np.random.default_rng(0).random(len(weights)) < chances)
+    return kept, weights[kept] / chances[kept]
 
 
 def _choose(values: np.ndarray, targets: np.ndarray, gamma: float, count: int) -> np.ndarray:

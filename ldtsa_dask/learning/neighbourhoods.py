@@ -89,6 +89,11 @@ class Neighbourhoods:
         The others' rings go too: they have no label, yet would teach a fit to cancel those pixels' noise.
         """
         levels = {level: spectra.take(index) for level, spectra in self.levels.items()}
+        # Smoothing leaves rounding noise in a band that is constant here, which standardising would blow up.
+        for level, spectra in levels.items():
+            if level:
+                constant = np.ptp(spectra.values, axis=0) <= 1e-5 * np.abs(spectra.values[0])
+                spectra.values[:, constant] = 0
         present, codes = np.unique(self.codes[index], return_inverse=True)
         class_sizes = self.class_sizes[present]
         return Neighbourhoods(levels, self.columns, codes, self.groups[index], self.sizes[index], class_sizes)

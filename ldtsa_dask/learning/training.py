@@ -31,12 +31,13 @@ _FIRST_LEVELS = [0, 2, 4]
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """What was read and tried, and the blend that won among `levels`."""
+    """What was read and tried, and the blend that won among `levels`. `asked` is (reducer, context, seed)."""
 
     survey: Survey
     trials: Trials
     levels: list[int]
     blend: Blend
+    asked: tuple[Any, int | str, int]
 
 
 def search(samples: Samples, learner: Learner, context: int | str, seed: int) -> Search:
@@ -64,7 +65,7 @@ def search(samples: Samples, learner: Learner, context: int | str, seed: int) ->
         if len(allowed) > 1 and blend.level == _FIRST_LEVELS[1]:
             levels = allowed
             blend = best_of(levels)
-    return Search(survey, trials, levels, blend)
+    return Search(survey, trials, levels, blend, (learner.reducer, context, seed))
 
 
 def train(found: Search, bands: Bands, learner: Learner, n_components: int | None) -> Model:
@@ -132,7 +133,7 @@ def _settings(
         accuracies = {str(n): round(selection.accuracy(selection.blend_at(n)[1]), 4) for n in found.levels}
     settings = {
         "context": found.blend.level,
-        "context_chosen": len(found.levels) > 1,
+        "context_chosen": len(accuracies) > 1,
         "n_components": n_components,
         "members": {f"{each.name}, level {each.level}": round(weight, 3) for each, weight in weights.items()},
         "tuning_pixels": len(found.survey.index),
