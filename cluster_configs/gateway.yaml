@@ -5,5 +5,5 @@ adapt: { minimum: 2, maximum: 100 }
 #   address: https://gateway.example.org
 #   auth: jupyterhub # the token comes from JUPYTERHUB_API_TOKEN
 #   cluster_options: # whichever this Gateway offers
-#     image: registry.example.org/ldtsa-dask:0.1.0
+#     image: registry.example.org/ldtsa-dask:0.2.0
 #     worker_memory: 4

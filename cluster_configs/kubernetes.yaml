@@ -2,7 +2,7 @@
 kind: kubernetes
 adapt: { minimum: 2, maximum: 200 }
 options:
-  image: registry.example.org/ldtsa-dask:0.1.0 # built from the Dockerfile here
+  image: registry.example.org/ldtsa-dask:0.2.0 # built from the Dockerfile here
   resources: { cpu: 1, memory: 4Gi } # for each pod
   # namespace: dask
   # service_account: ldtsa

@@ -72,6 +72,7 @@ def test_any_chunking_gives_exactly_the_whole_scene_result(which, chunks, reques
     )
 
 
+@pytest.mark.slow
 def test_a_cluster_fits_and_maps_like_threads(client, tmp_path):
     scene = counted(SCENE, tmp_path)[0]
     found = ld.SceneClassifier(context=2).fit(scene, LABELS).predict_proba(scene).compute()
@@ -251,6 +252,7 @@ def test_the_size_of_the_reduced_cube_is_set_alone(model):
 
 
 @pytest.mark.parametrize("bands", [40, 600])
+@pytest.mark.slow
 def test_importance_finds_the_bands_that_matter(bands):
     rng = np.random.default_rng(0)
     cube = rng.normal(size=(bands, *TRUTH.shape))

@@ -16,6 +16,7 @@ def examples(language):
     return "".join(re.findall(rf"```{language}\n(.*?)```", README, re.S))
 
 
+@pytest.mark.slow
 def test_the_commands_run(command):
     write_mosaic_job()
     ld.write(fields()[0], "scene.tif")
@@ -24,6 +25,7 @@ def test_the_commands_run(command):
     assert set(np.unique(open_layer("mosaic.tif"))) >= {1, 2, 3, 4}
 
 
+@pytest.mark.slow
 def test_the_python_example_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     write_mosaic_job()

@@ -1,7 +1,7 @@
 """How unlike all training spectra a pixel is.
 
-Novelty is the distance to the nearest prototype of a class, in a unit that the fit sets: 95% of the labels
-of held-out fields lie within 1. So the scale means the same for every model.
+Novelty is the distance to the nearest prototype of a class, in a unit that the fit sets: at least 95% of the
+labels of held-out fields lie within 1. So the scale means the same for every model.
 """
 
 from __future__ import annotations

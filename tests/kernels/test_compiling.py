@@ -39,6 +39,7 @@ def script(tmp_path):
     return tmp_path / "kernel.py"
 
 
+@pytest.mark.slow
 def test_workers_that_start_together_fill_one_cache_outside_a_read_only_install(script, tmp_path):
     for hits in ("0\n", "1\n"):
         workers = [start(script, dtype, tmp_path / "cache") for dtype in DTYPES]

@@ -42,6 +42,7 @@ def test_neighbours_are_exact(n, bands, dtype):
     n_same=st.integers(1, 70),
     n_other=st.integers(1, 70),
 )
+@pytest.mark.slow
 def test_ties_go_to_the_lower_row(n, bands, classes, n_same, n_other):
     rng = np.random.default_rng(n)
     X, y = rng.integers(3, size=(n, bands)), rng.integers(classes, size=n)

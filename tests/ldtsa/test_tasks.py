@@ -70,6 +70,7 @@ def test_a_task_fits_in_its_own_thread(client):
     assert not client.submit(lambda: fit._worth_tasks(np.broadcast_to(0.0, (10**6, 200)))).result()
 
 
+@pytest.mark.slow
 def test_a_worker_may_die(expected, tmp_path):
     marker = tmp_path / "died"
 

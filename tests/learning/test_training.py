@@ -40,6 +40,7 @@ def squares(noise, side=8, count=6, classes=3, own=0.0, contrast=1.0):
 
 
 @pytest.mark.parametrize("make", [labelled.fields, labelled.town])
+@pytest.mark.slow
 def test_context_halves_the_errors_and_confidence_is_calibrated(make):
     data = make(7, side=120)
     train = data.draw(30, 0)
@@ -55,6 +56,7 @@ def test_context_is_off_where_neighbours_say_nothing(farm):
     assert data.fit(data.draw(30, 0)).settings_["context"] == 0
 
 
+@pytest.mark.slow
 def test_the_ring_helps_a_per_pixel_fit_from_few_labels():
     data = squares(noise=0.1)
     rng = np.random.default_rng(1)
@@ -82,6 +84,7 @@ def test_an_unknown_context_is_refused(farm, context):
         farm.fit(farm.draw(3, 0), context=context)
 
 
+@pytest.mark.slow
 def test_the_fit_is_the_same_every_time_and_under_any_chunking(farm):
     train = xr.DataArray(farm.draw(10, 0), dims=("y", "x"))
     scenes = farm.scene, farm.scene, farm.scene.chunk({"y": 17, "x": 31, "band": 50})
@@ -131,6 +134,7 @@ def test_other_reducers_gain_from_context(farm, reducer):
     assert accuracy(farm, train, context=2, **options)[0] > accuracy(farm, train, context=0, **options)[0] + 5
 
 
+@pytest.mark.slow
 def test_the_estimate_does_not_learn_fields_by_heart():
     # Classes have no spectrum of their own here, so only a leak can beat chance.
     data = squares(noise=0.1, own=1, contrast=0)
@@ -164,11 +168,13 @@ def test_there_is_no_estimate_from_one_polygon_a_class():
 
 
 @pytest.mark.parametrize(("context", "least"), [("auto", 95.5), (0, 76)])
+@pytest.mark.slow
 def test_indian_pines(data, context, least):
     pines = labelled.indian_pines()
     assert np.mean([accuracy(pines, pines.draw(30, n), context=context)[0] for n in range(3)]) > least
 
 
+@pytest.mark.slow
 def test_context_is_off_on_mixed_pixels(data):
     jasper = labelled.jasper_ridge()
     assert jasper.fit(jasper.draw(100, 0)).settings_["context"] == 0

@@ -102,6 +102,7 @@ def test_fill_in_one_band_or_in_all(dtype, fill, separate, valid):
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+@pytest.mark.slow
 def test_undeclared_fills_are_nodata_and_counted(dtype):
     cube = np.random.default_rng(0).integers(1, 100, (20, 3, 70)).astype(dtype)
     cube[:, 0, :9] = 0

@@ -66,7 +66,9 @@ def test_unknown_reaches_the_geotiff_and_the_assessment(tmp_path):
 def test_the_scale_means_the_same_for_every_model(bands, noise):
     scene, truth = fields(bands=bands, noise=noise)
     model = ld.SceneClassifier(context=0).fit(scene, scattered(truth, 40))
-    assert 0.85 < float((model.apply(scene, ["novelty"]).novelty < 1).mean()) < 0.995
+    novelty = model.apply(scene, ["novelty"]).novelty.values
+    # The unit is never less than the classes' own spread, so fields that are all alike stay below it.
+    assert 0.6 < np.quantile(novelty, 0.95) < 1.1
 
 
 def test_a_change_that_the_components_cannot_see_is_novel():

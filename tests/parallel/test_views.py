@@ -82,6 +82,7 @@ def test_a_view_of_a_sparse_mosaic_keeps_its_gaps_and_is_planned_from_its_data(t
     assert len(source.questions) < 500
 
 
+@pytest.mark.slow
 def test_visiting_a_sparse_result_and_its_crop_follows_the_tiles_with_data(fitted, tmp_path):
     source = served(SCENE, tmp_path, (1, 1), (200_000, 200_000), islands=ISLANDS)
     classes = fitted(1).predict(lazy_scene(source, (256, 256)))

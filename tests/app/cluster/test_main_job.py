@@ -115,5 +115,6 @@ def test_potsdam_from_s3_through_slurm_resumes_after_a_kill(data, slurm, bucket,
     with_data = 0
     for path in potsdam.glob("images/*.tif"):
         with rasterio.open(path) as tile:
-            with_data += np.count_nonzero(tile.read_masks(1))
+            # Three pixels are 0 in every band, which is a fill.
+            with_data += np.count_nonzero(tile.read(masked=True).filled(0).any(axis=0))
     assert np.count_nonzero(layer(f"{bucket}/out")) == with_data

@@ -105,6 +105,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow
 def test_every_form_of_a_series_gives_what_xarray_does(tmp_path, form, no_compute):
     source, options = FORMS[form](tmp_path)
     with pytest.raises(SeveralDates, match='time="median".*time="1MS".*time="stack"'):
