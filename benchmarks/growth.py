@@ -15,8 +15,8 @@ from ldtsa_dask.validation import estimate
 
 SIDE = 176
 PER_CLASS = 10
-#: Classes and bands. The first run only compiles and imports.
-SIZES = [(16, 20), (100, 50), (1000, 50), (16, 200), (16, 2000)]
+#: Classes and bands.
+SIZES = [(100, 50), (1000, 50), (16, 200), (16, 2000)]
 
 
 def labelled_scene(classes, bands, folder):
@@ -51,9 +51,9 @@ def main():
     harness.header(
         "Classes", "Bands", "Fit, s", "Estimate, s", "Map, s", "Planned", "Peak of a worker", "Of the client"
     )
-    with harness.scratch() as folder, harness.workers() as client:
-        measure(*SIZES[0], folder, client)
-        for size in SIZES[1:]:
+    for size in SIZES:
+        with harness.scratch() as folder, harness.workers() as client:
+            measure(16, 20, folder, client)  # compiles and imports
             harness.row(*size, *measure(*size, folder, client))
 
 

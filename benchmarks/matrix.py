@@ -1,6 +1,6 @@
 """Every layout, shape, job and interface: python -m benchmarks.matrix [layouts] [shapes] [jobs]
 
-Further words pick the layouts whose names hold them.
+Further words pick the layouts whose names hold them, or the shapes with those numbers of bands.
 """
 
 import sys
@@ -55,6 +55,8 @@ def by_shape(folder, words):
     for bands, dtype, big in (
         (b, d, big) for b in large for d in ("int16", "float32") for big in (False, True)
     ):
+        if words and str(bands) not in words:
+            continue
         height, width = large[bands] if big else SMALL
         cube = layouts.generate(height, width, bands, dtype)
         size, stored = f"{cube.nbytes / 1e6:,.0f} MB", layouts.store(cube, folder)

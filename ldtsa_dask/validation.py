@@ -27,13 +27,15 @@ _LEAST_SHARE = 0.25
 _LEARNING_RATE = 0.5
 #: Labels are no random sample of the map. However many there are, the interval allows this much for that.
 _UNSAMPLED = 0.05
+#: A random forest keeps every class in every node, so its time and memory grow with their square.
+_MOST_FOR_FOREST = 200
 
 
 def estimate(model: SceneClassifier, scene: xr.DataArray, samples: Samples) -> dict[str, Assessment]:
     """Cross-validate a fitted model, and a plain random forest on all bands, on the same folds.
 
     Labels are held out at the distances at which the map lies from them, and each fold's blend is chosen from
-    the other folds. A class that lies in one field is not scored.
+    the other folds. A class that lies in one field is not scored. Beyond 200 classes there is no forest.
 
     Parameters
     ----------
@@ -66,7 +68,8 @@ def estimate(model: SceneClassifier, scene: xr.DataArray, samples: Samples) -> d
     scored = (weights > 0) & (predictions[own] != _NONE)
     if not scored.any():
         return {}
-    predictions["random forest"] = _forest_predictions(trials, folds, model.random_state)
+    if trials.table.classes <= _MOST_FOR_FOREST:
+        predictions["random forest"] = _forest_predictions(trials, folds, model.random_state)
 
     legend = samples.legend.with_unknown()
     codes = np.array([*samples.legend.codes, legend.unknown])

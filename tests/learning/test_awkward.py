@@ -82,3 +82,14 @@ def test_too_many_bands_are_refused_before_any_read():
     scene = xr.DataArray(np.zeros((5001, 2, 2)), dims=("band", "y", "x"))
     with pytest.raises(ld.LdtsaError, match="5,001 bands; expected at most 5,000"):
         ld.SceneClassifier().fit(scene, np.ones((2, 2), int))
+
+
+def test_hundreds_of_classes_get_an_estimate_without_the_forest():
+    random = np.random.default_rng(0)
+    truth = random.permutation(np.arange(201 * 8) % 201).reshape(24, 67) + 1
+    cube = random.normal(50, 10, (6, 202))[:, truth] + random.normal(0, 0.1, (6, *truth.shape))
+    scene = xr.DataArray(cube, dims=("band", "y", "x"))
+    model = ld.SceneClassifier(context=0).fit(scene, truth)
+    found = estimate(model, scene, model.samples_)
+    assert list(found) == ["LDTSA"]
+    assert found["LDTSA"].overall_accuracy > 0.95
