@@ -77,7 +77,7 @@ def peer(model, urls, output):
     bands = [
         rioxarray.open_rasterio(url, chunks={"y": 2 * BLOCK, "x": 2 * BLOCK}, lock=False) for url in urls
     ]
-    scene = xr.concat(bands, "band").assign_coords(band=np.arange(BANDS))
+    scene = xr.concat(bands, "band").assign_coords(band=np.arange(BANDS)).chunk(band=-1)
     fitted = FeatureArrayEstimator(peers.lda()).fit(model.samples_.X, model.samples_.y)
     peers.to_zarr(fitted.predict(scene, nodata_output=0), output)
 
