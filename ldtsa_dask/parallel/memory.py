@@ -11,7 +11,7 @@ from ..errors import LdtsaError
 from .graph import active_client
 
 #: What a worker takes with the libraries loaded and no task.
-IDLE_WORKER_BYTES = 300 << 20
+IDLE_WORKER_BYTES = 400 << 20
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Plan:
     --------
     >>> plan = Plan(4, 0, (512, 512), bytes_in=8 << 20, bytes_out=1 << 20, task_bytes=100 << 20)
     >>> plan.worker_bytes(threads=2) >> 20
-    500
+    600
     """
 
     tiles: int
