@@ -116,7 +116,7 @@ class _Pool(NamedTuple):
 
     @property
     def unknown(self) -> np.ndarray:
-        return ~self.probabilities.any(axis=1)
+        return self.probabilities.max(axis=1) == 0
 
     def take(self, index: np.ndarray) -> _Pool:
         return _Pool(*(column[index] for column in self))

@@ -36,8 +36,8 @@ class Columns(NamedTuple):
     """Some columns in a scratch array."""
 
     values: np.ndarray
-    start: int
-    depth: int  # vectors in each
+    start: int | np.intp
+    depth: int | np.intp  # vectors in each
     number: int
 
 

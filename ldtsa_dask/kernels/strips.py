@@ -191,7 +191,7 @@ def _mask(strip: _Strip, count: int, reading: Reading) -> int:
             store(energies, x, energy)
             store(variations, x, found)
             for lane in range(min(WIDTH, count - x)):
-                fills += np.intp(variations[x + lane])
+                fills += int(variations[x + lane])
         # NaN and infinity have both reached the energy, and neither times zero is zero.
         nodata = load(energies, x) * 0.0
         at = x * rows

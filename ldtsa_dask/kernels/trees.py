@@ -100,7 +100,7 @@ def grow(
                     shares[tree, code, leaf] = totals[code] / total
                 if newest == 0:
                     break
-            parent = gains.argmax()
+            parent = int(gains.argmax())
             if newest == splits or gains[parent] <= 0:
                 break
             rows[tree, newest] = best_rows[parent]

@@ -10,8 +10,9 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import xarray as xr
 
-from ..labels.sampling import Origin, Samples
+from ..labels.sampling import Samples
 from ..ldtsa.solve import Scaling
 from ..model.kernel import Kernel
 from ..model.projection import Projection
@@ -78,25 +79,24 @@ class Survey:
         class_sizes = np.bincount(self.codes)
         return Neighbourhoods(levels, self.columns, self.codes[index], groups, self.sizes[index], class_sizes)
 
-    def _by_origin(self, index: np.ndarray) -> Iterator[tuple[Origin, np.ndarray]]:
-        """Each scene that some of the samples lie on, and those samples' places in `index`."""
+    def _by_origin(self, index: np.ndarray) -> Iterator[tuple[xr.DataArray, np.ndarray, np.ndarray]]:
+        """Each scene that some of the samples lie on, its bands in use, and their places in `index`."""
         for origin in self.samples.origins:
             places = np.flatnonzero(np.isin(index, origin.index))
             if origin.scene is not None and len(places):
-                yield origin, places
+                yield origin.scene, origin.band_index, places
 
-    def _kernel(self, origin: Origin, guides: Sequence[Projection]) -> Kernel:
-        assert origin.scene is not None
-        return Kernel(bands_of(origin.scene), origin.band_index, self.columns.centre, [*guides, self.columns])
+    def _kernel(self, scene: xr.DataArray, band_index: np.ndarray, guides: Sequence[Projection]) -> Kernel:
+        return Kernel(bands_of(scene), band_index, self.columns.centre, [*guides, self.columns])
 
     def _rings(self) -> Spectra:
         values = self.columns.transform(self.samples.X[self.index])
         steps = np.zeros((len(values), 8, values.shape[1]), np.float32)
-        for origin, places in self._by_origin(self.index):
+        for scene, band_index, places in self._by_origin(self.index):
             rows = self.samples.rows[self.index[places]]
             cols = self.samples.cols[self.index[places]]
-            read = partial(ring_steps, self._kernel(origin, []))
-            (steps[places],) = gather(origin.scene, rows, cols, read, halo=1)
+            read = partial(ring_steps, self._kernel(scene, band_index, []))
+            (steps[places],) = gather(scene, rows, cols, read, halo=1)
         return Spectra(values, steps)
 
     def _smoothed(
@@ -112,15 +112,15 @@ class Survey:
             count = LEVELS[level].neighbours if neighbours else 0
             tables[level] = np.repeat(raw[:, None], 1 + count, axis=1)
         guides = [self.guides[level] for level in levels]
-        for origin, places in self._by_origin(index):
+        for scene, band_index, places in self._by_origin(index):
             rows = self.samples.rows[index[places]]
             cols = self.samples.cols[index[places]]
-            kernel = self._kernel(origin, guides)
+            kernel = self._kernel(scene, band_index, guides)
             read = Smoothing(
                 kernel, tuple(LEVELS[n] for n in levels), len(guides[0]), neighbours, reduce=reduce
             )
             read = replace(read, scattered=neighbours and are_scattered(rows, cols, read.halo))
-            for level, found in zip(levels, gather(origin.scene, rows, cols, read, read.halo), strict=True):
+            for level, found in zip(levels, gather(scene, rows, cols, read, read.halo), strict=True):
                 tables[level][places] = found
         return {
             level: Spectra(rows[:, 0].copy(), rows[:, 1:] - rows[:, :1]) for level, rows in tables.items()

@@ -64,7 +64,7 @@ class Trials:
     @property
     def made(self) -> np.ndarray:
         """Which trials have results at every level."""
-        return np.isfinite([*self.distances.values()]).all(axis=0)
+        return np.asarray(np.isfinite([*self.distances.values()]).all(axis=0))
 
     def by_fold(self) -> list[np.ndarray]:
         """The positions of the trials in each fold of each plan."""

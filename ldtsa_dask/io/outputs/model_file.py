@@ -112,6 +112,7 @@ def load(url: str, trusted: Sequence[str] = ()) -> dict[str, Any]:
     if not fs.isfile(path):
         raise FileNotFoundError(f"There is no model file at {redact(url)}.")
     with reading(url), fs.open(path) as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        assert archive.zip is not None
         require_modest(archive.zip, url)
         header = _header(archive, url)
         known = PARTS_BY_FORMAT[header["format"]]
