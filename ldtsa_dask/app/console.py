@@ -54,7 +54,7 @@ def watching() -> Iterator[None]:
     token = watcher.set(_bar if sys.stderr.isatty() else _lines)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", err=True)
+            warnings.showwarning = _show_warning
             yield
     finally:
         watcher.reset(token)
@@ -75,3 +75,10 @@ def _lines(label: str, items: Iterable[Any], total: int) -> Iterator[Any]:
             say(f"{label}: {done:,} of {total:,}", err=True)
             shown = time.monotonic()
         yield item
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
+    # A scene without a map grid is ordinary. A filter will not do, since scikit-learn puts old filters back
+    # from the thread of the estimate. Going by name avoids importing rasterio here.
+    if category.__name__ != "NotGeoreferencedWarning":
+        say(f"warning: {message}", err=True)
