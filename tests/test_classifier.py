@@ -123,9 +123,12 @@ def test_the_model_reaches_each_worker_once(client, model, tmp_path, monkeypatch
         Mapper.__setstate__ = arrive
 
     client.run(watch)
+    # Every two seconds, Dask's memory manager drops the copy of any worker that is idle just then.
+    client.amm.stop()
     try:
         ld.write(model.predict(SCENE.chunk(y=10, x=10)), tmp_path / "out.zarr")
     finally:
+        client.amm.start()
         client.run(lambda: delattr(Mapper, "__setstate__"))
     arrivals = log.read_text().split()
     assert len(arrivals) == len(set(arrivals))

@@ -34,7 +34,7 @@ _LARGEST_BATCH = 4096
 
 
 class Shared:
-    """An object that many tasks take. It travels to each worker once, and outlives any of them."""
+    """An object that many tasks take. A busy worker fetches it once, and it outlives any worker."""
 
     def __init__(self, label: str, value: object, token: str | None = None) -> None:
         self.value = value
