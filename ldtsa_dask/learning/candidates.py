@@ -70,8 +70,8 @@ def candidates_at(level: int, classes: int, alone: bool = False) -> list[Candida
     if level == 0:
         found.append(Candidate("flexible", 0, 0.5, FLEXIBLE[0], 0.4, LandmarkParams(128, 3, 0.02)))
     else:
-        machine = LandmarkParams(128, 5, 0.015, blend=0.2)
-        found.append(Candidate("flexible", level, 0.75, FLEXIBLE[level], 0.45, machine))
+        machine = LandmarkParams(128, 5, 0.008, blend=0.4)
+        found.append(Candidate("flexible", level, 0.75, FLEXIBLE[level], 0.4, machine))
     if classes <= _MOST_FOR_FOREST:
         forest = _SMOOTHED_FOREST if level else _FOREST
         found.append(Candidate("forest", level, 2, CAUTIOUS, 0, forest, balance=0.75))

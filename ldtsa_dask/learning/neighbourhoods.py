@@ -118,14 +118,19 @@ class Neighbourhoods:
 
         return normalised(self.levels[level].scatter) + _RAW_RING * normalised(raw.scatter)
 
-    def weights(self, power: float) -> np.ndarray:
-        """Each pixel's weight, with a mean of 1. A class weighs its number of pixels to the `power`.
+    @property
+    def field_weights(self) -> np.ndarray:
+        """Each pixel's share of its field's weight, which is the root of the field's size.
 
-        Within it, a field weighs the root of its size. A field's pixels are alike, so one large polygon says
-        less than as many scattered points, and must not drown them.
+        A field's pixels are alike, so one large polygon says less than as many scattered points, and must not
+        drown them.
         """
         _, group, rows = np.unique(self.groups, return_inverse=True, return_counts=True)
-        weights = np.sqrt(self.sizes) / rows[group]
+        return np.sqrt(self.sizes) / rows[group]
+
+    def weights(self, power: float) -> np.ndarray:
+        """Each pixel's weight, with a mean of 1. A class weighs its number of pixels to the `power`."""
+        weights = self.field_weights
         totals = np.bincount(self.codes, weights)
         weights *= self.class_sizes[self.codes] ** power / totals[self.codes]
         return weights / weights.mean()

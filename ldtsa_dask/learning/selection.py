@@ -72,11 +72,9 @@ class Selection:
         """The best blend at any of some levels. Without trials, it is the prior one of the first."""
         if not self.weights.any():
             return self.blend_at(levels[0])[1]
-        blends = [self.blend_at(level) for level in levels]
+        flexible_prior = float(np.interp(self.near_share, _NEAR_SHARES, (0, _FLEXIBLE_PRIOR)))
+        blends = [self.blend_at(level, flexible_prior if level >= _FIELD_LEVEL else 0) for level in levels]
         best = min(blends, key=lambda pair: pair[0])[1]
-        if best.level >= _FIELD_LEVEL:
-            flexible_prior = float(np.interp(self.near_share, _NEAR_SHARES, (0, _FLEXIBLE_PRIOR)))
-            best = self.blend_at(best.level, flexible_prior)[1]
         classes = self.trials.table.classes
         handicap = _LINEAR_HANDICAP * self.strength - _TOLERANCE
         limit = self._calibrated_score(best) - handicap

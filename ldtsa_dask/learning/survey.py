@@ -42,6 +42,7 @@ class Survey:
 
     def __init__(self, samples: Samples, merge: bool, seed: int) -> None:
         self.samples = samples
+        self.seed = seed
         self.codes = np.searchsorted(samples.legend.codes, samples.y)
         _, group, counts = np.unique(samples.groups, return_inverse=True, return_counts=True)
         self.sizes = counts[group]
@@ -86,7 +87,8 @@ class Survey:
             if origin.scene is not None and len(places):
                 yield origin.scene, origin.band_index, places
 
-    def _kernel(self, scene: xr.DataArray, band_index: np.ndarray, guides: Sequence[Projection]) -> Kernel:
+    def kernel(self, scene: xr.DataArray, band_index: np.ndarray, guides: Sequence[Projection]) -> Kernel:
+        """What projects a scene's stored values to some guides, and then to the table's columns."""
         return Kernel(bands_of(scene), band_index, self.columns.centre, [*guides, self.columns])
 
     def _rings(self) -> Spectra:
@@ -95,7 +97,7 @@ class Survey:
         for scene, band_index, places in self._by_origin(self.index):
             rows = self.samples.rows[self.index[places]]
             cols = self.samples.cols[self.index[places]]
-            read = partial(ring_steps, self._kernel(scene, band_index, []))
+            read = partial(ring_steps, self.kernel(scene, band_index, []))
             (steps[places],) = gather(scene, rows, cols, read, halo=1)
         return Spectra(values, steps)
 
@@ -115,7 +117,7 @@ class Survey:
         for scene, band_index, places in self._by_origin(index):
             rows = self.samples.rows[index[places]]
             cols = self.samples.cols[index[places]]
-            kernel = self._kernel(scene, band_index, guides)
+            kernel = self.kernel(scene, band_index, guides)
             read = Smoothing(
                 kernel, tuple(LEVELS[n] for n in levels), len(guides[0]), neighbours, reduce=reduce
             )

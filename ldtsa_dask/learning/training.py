@@ -22,8 +22,10 @@ from .pipeline import Learner, Pipeline
 from .prototypes import in_units
 from .reducers import is_linear
 from .selection import Blend, Selection, candidates_for
+from .self_training import SelfTraining, suits_self_training, with_guesses
 from .survey import Survey
 from .trials import Trials
+from .unlabelled import draw_unlabelled
 
 #: The levels that are tried first. Those on both sides of the middle one follow only if it wins.
 _FIRST_LEVELS = [0, 2, 4]
@@ -77,22 +79,27 @@ def train(found: Search, bands: Bands, learner: Learner, n_components: int | Non
     with single_threaded():
         table = survey.whole(level, is_linear(learner.reducer))
         pipeline = Pipeline(table, learner)
-        fitted = {pipeline.fit(candidate): weight for candidate, weight in weights.items()}
+        novelty = in_units(pipeline.novelty(0)[0], found.trials.unit(0))
+        calibration = _calibration(found) if learner.classifier is None else None
+        members = pipeline
+        if calibration and learner.reducer is None and suits_self_training(found.trials, found.blend):
+            teacher = SelfTraining(survey.table, found.blend, calibration, novelty)
+            guesses = teacher.guesses(draw_unlabelled(survey))
+            members = Pipeline(with_guesses(table, *guesses), learner)
+        fitted = {members.fit(candidate): weight for candidate, weight in weights.items()}
         own = {each: weight for each, weight in fitted.items() if not each.candidate.level}
         smoothed = {each: weight for each, weight in fitted.items() if each.candidate.level}
 
         context = None
         if level:
-            novelty = in_units(pipeline.novelty(level)[0], found.trials.unit(level))
-            branch, measure = assembly.context_branch(table, smoothed, novelty)
+            smoothed_novelty = in_units(pipeline.novelty(level)[0], found.trials.unit(level))
+            branch, measure = assembly.context_branch(table, smoothed, smoothed_novelty)
             context = Context(survey.guides[level], LEVELS[level].filter, branch, measure)
-        novelty = in_units(pipeline.novelty(0)[0], found.trials.unit(0))
 
         params = replace(FLEXIBLE[0], n_components=n_components or FLEXIBLE[0].n_components)
         reducer = pipeline.reducer.components(params)
         spectra = samples.X[survey.index]
         components = np.asarray(reducer.transform(spectra))
-        calibration = _calibration(found) if learner.classifier is None else None
         return Model(
             bands=bands,
             band_index=samples.band_index,
@@ -106,7 +113,9 @@ def train(found: Search, bands: Bands, learner: Learner, n_components: int | Non
             calibration=calibration,
             novelty=assembly.on_spectra(table, novelty),
             importance=importance_of(survey.table, spectra, components),
-            settings=_settings(found, weights, components.shape[1], calibration),
+            settings=_settings(
+                found, weights, components.shape[1], calibration, len(members.table) - len(table)
+            ),
         )
 
 
@@ -125,7 +134,7 @@ def _calibration(found: Search) -> Calibration:
 
 
 def _settings(
-    found: Search, weights: dict[Any, float], n_components: int, calibration: Calibration | None
+    found: Search, weights: dict[Any, float], n_components: int, calibration: Calibration | None, guessed: int
 ) -> dict[str, Any]:
     selection = Selection(found.trials, found.trials.made)
     accuracies = {}
@@ -136,6 +145,7 @@ def _settings(
         "context_chosen": len(accuracies) > 1,
         "n_components": n_components,
         "members": {f"{each.name}, level {each.level}": round(weight, 3) for each, weight in weights.items()},
+        "self_labelled_pixels": guessed,
         "tuning_pixels": len(found.survey.index),
         "tuning_accuracy_by_context": accuracies,
     }

@@ -12,6 +12,7 @@ from dask.task_spec import DataNode, Task
 
 from ..kernels.regions import members
 from ..scene.grid import Tile, Window
+from .chunking import in_order
 from .excerpts import Excerpts, excerpts_around, keeping_surroundings
 from .graph import Graph, Node, Shared, call
 from .lazy import raster_of
@@ -20,7 +21,7 @@ from .scheduling import stream
 from .stored import Stored
 from .tiles import InMemory, TiledArray
 
-__all__ = ["each", "each_tile", "gather", "keeping_surroundings", "values_at"]
+__all__ = ["each", "each_cell", "each_tile", "gather", "keeping_surroundings", "values_at"]
 
 Result = TypeVar("Result")
 #: Takes a (depth, y, x) block and the rows and columns of some pixels in it; gives a table row for each.
@@ -57,8 +58,22 @@ def each_tile(
 ) -> Iterator[Result]:
     """`func(block, window)` of each tile that may hold data, in no set order. Blocks are (depth, y, x)."""
     tiled = raster_of(array)
+    return _each_of(label, tiled, func, tiled.tiles() if tiles is None else list(filter(tiled.covers, tiles)))
+
+
+def each_cell(
+    label: str, array: xr.DataArray, func: Callable[[np.ndarray, Window], Result], windows: Iterable[Window]
+) -> Iterator[Result]:
+    """Like `each_tile`, for the smallest blocks worth reading that cover some windows."""
+    cells = raster_of(array).cells()
+    touched = {cell for window in windows for cell in cells.tiling.touching(window)}
+    return _each_of(label, cells, func, in_order(cells.tiling, filter(cells.covers, touched)))
+
+
+def _each_of(
+    label: str, tiled: TiledArray, func: Callable[[np.ndarray, Window], Result], todo: list[Tile]
+) -> Iterator[Result]:
     shared = Shared(label, func)
-    todo = tiled.tiles() if tiles is None else list(filter(tiled.covers, tiles))
 
     def build(graph: Graph, tile: Tile) -> Node:
         return Task(None, call, graph.shared(shared), tiled.tile(graph, tile), tiled.tiling.window(tile))
