@@ -133,7 +133,7 @@ class SceneClassifier(BaseEstimator):
         with keeping_surroundings(min(halo, SCATTERED_HALO), widest=halo):
             samples = sample(scene, labels, max_per_class=self.max_per_class, random_state=self.random_state)
             found = search(samples, learner, self.context, self.random_state)
-            self.model_ = train(found, bands_of(scene), learner, self.n_components)
+            self.model_ = train(found, scene, learner, self.n_components)
         self.search_: Search | None = found
         self.samples_: Samples | None = samples
         self.summary_ = samples.summary

@@ -98,6 +98,17 @@ class Neighbourhoods:
         class_sizes = self.class_sizes[present]
         return Neighbourhoods(levels, self.columns, codes, self.groups[index], self.sizes[index], class_sizes)
 
+    def extended(self, spectra: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> Neighbourhoods:
+        """Level 0 with more rows, each a field of a given weight. The classes' shares stay as they are."""
+        return replace(
+            self,
+            levels={0: Spectra.alone(np.vstack([self.levels[0].values, spectra]))},
+            codes=np.concatenate([self.codes, codes]),
+            groups=np.concatenate([self.groups, self.groups.max() + 1 + np.arange(len(codes))]),
+            sizes=np.concatenate([self.sizes, weights**2]),
+            rings_from=self,
+        )
+
     def at(self, level: int) -> Neighbourhoods:
         """The table with only what a fit at one level needs."""
         return replace(self, levels={0: self.levels[0], level: self.levels[level]})

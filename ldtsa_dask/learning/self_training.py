@@ -6,7 +6,7 @@ spread among alike pixels, so that each cluster follows its majority, and the su
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -39,11 +39,11 @@ _FULL_WEIGHT_PIXELS = 20
 _LEAST_PIXELS = 100
 
 
-def suits_self_training(trials: Trials, blend: Blend) -> bool:
+def suits_self_training(trials: Trials) -> bool:
     """Whether alike spectra share a class. If the flexible candidate is better, fine differences decide."""
     by_name = {each.name: each for each in candidates_at(0, trials.table.classes)}
     selection = Selection(trials, trials.made)
-    if blend.level or "cautious" not in by_name or not selection.weights.any():
+    if "cautious" not in by_name or not selection.weights.any():
         return False
     cautious = selection.accuracy(Blend(0, {by_name["cautious"]: 1.0}))
     flexible = selection.accuracy(Blend(0, {by_name["flexible"]: 1.0}))
@@ -51,18 +51,10 @@ def suits_self_training(trials: Trials, blend: Blend) -> bool:
 
 
 def with_guesses(table: Neighbourhoods, spectra: np.ndarray, codes: np.ndarray) -> Neighbourhoods:
-    """A table of level 0 with more rows, each a field of its own. The classes' shares stay as they were."""
+    """A table of level 0 with some spectra whose classes are guessed."""
     totals = np.bincount(table.codes, table.field_weights)
     counts = np.maximum(np.bincount(codes, minlength=table.classes), _FULL_WEIGHT_PIXELS)
-    weights = _WEIGHT * totals[codes] / counts[codes]
-    return replace(
-        table,
-        levels={0: Spectra.alone(np.vstack([table.levels[0].values, spectra]))},
-        codes=np.concatenate([table.codes, codes]),
-        groups=np.concatenate([table.groups, table.groups.max() + 1 + np.arange(len(codes))]),
-        sizes=np.concatenate([table.sizes, weights**2]),  # a field weighs the root of its size
-        rings_from=table,
-    )
+    return table.extended(spectra, codes, _WEIGHT * totals[codes] / counts[codes])
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,18 +6,23 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from ..kernels.threads import single_threaded
+from ..labels.pixels import seed_of
 from ..labels.sampling import Samples
 from ..model.health import Brightness
 from ..model.model import Calibration, Context, Model
-from ..scene.bands import Bands
+from ..model.novelty import UNKNOWN_ABOVE, Novelty
+from ..scene.arrays import bands_of
 from . import assembly
 from .calibration import USUAL, fit_calibration
 from .candidates import FLEXIBLE
 from .folds import plan_folds
 from .importance import importance_of
 from .levels import LEVELS, levels_of
+from .mixtures import with_mixtures
+from .neighbourhoods import Neighbourhoods
 from .pipeline import Learner, Pipeline
 from .prototypes import in_units
 from .reducers import is_linear
@@ -70,8 +75,8 @@ def search(samples: Samples, learner: Learner, context: int | str, seed: int) ->
     return Search(survey, trials, levels, blend, (learner.reducer, context, seed))
 
 
-def train(found: Search, bands: Bands, learner: Learner, n_components: int | None) -> Model:
-    """Fit the blend that a search chose to all the samples. `bands` are those of the whole scene."""
+def train(found: Search, scene: xr.DataArray, learner: Learner, n_components: int | None) -> Model:
+    """Fit the blend that a search chose to all the samples. `scene` is the one that they were drawn for."""
     survey = found.survey
     samples = survey.samples
     level = found.blend.level
@@ -82,10 +87,8 @@ def train(found: Search, bands: Bands, learner: Learner, n_components: int | Non
         novelty = in_units(pipeline.novelty(0)[0], found.trials.unit(0))
         calibration = _calibration(found) if learner.classifier is None else None
         members = pipeline
-        if calibration and learner.reducer is None and suits_self_training(found.trials, found.blend):
-            teacher = SelfTraining(survey.table, found.blend, calibration, novelty)
-            guesses = teacher.guesses(draw_unlabelled(survey))
-            members = Pipeline(with_guesses(table, *guesses), learner)
+        if calibration and learner.reducer is None and not level:
+            members = Pipeline(_adapted(table, found, scene, calibration, novelty), learner)
         fitted = {members.fit(candidate): weight for candidate, weight in weights.items()}
         own = {each: weight for each, weight in fitted.items() if not each.candidate.level}
         smoothed = {each: weight for each, weight in fitted.items() if each.candidate.level}
@@ -101,7 +104,7 @@ def train(found: Search, bands: Bands, learner: Learner, n_components: int | Non
         spectra = samples.X[survey.index]
         components = np.asarray(reducer.transform(spectra))
         return Model(
-            bands=bands,
+            bands=bands_of(scene),
             band_index=samples.band_index,
             centre=table.columns.centre,
             brightness=Brightness.of(samples.X),
@@ -119,6 +122,26 @@ def train(found: Search, bands: Bands, learner: Learner, n_components: int | Non
         )
 
 
+def _adapted(
+    table: Neighbourhoods, found: Search, scene: xr.DataArray, calibration: Calibration, novelty: Novelty
+) -> Neighbourhoods:
+    """The table of all samples at level 0, with what the scene's unlabelled pixels can add to it."""
+    survey = found.survey
+    library = np.flatnonzero(survey.samples.rows < 0)
+    # Labels from elsewhere do not show how far the model's guesses on this scene can be trusted.
+    guess = survey.samples.on_scene.mean() > 0.5 and suits_self_training(found.trials)
+    if not guess and not len(library):
+        return table
+    unlabelled = draw_unlabelled(survey, scene)
+    if guess:
+        teacher = SelfTraining(survey.table, found.blend, calibration, novelty)
+        table = with_guesses(table, *teacher.guesses(unlabelled))
+    ground = unlabelled[novelty.measure(unlabelled) <= UNKNOWN_ABOVE]
+    if len(library) and len(ground):
+        table = with_mixtures(table, library, ground, seed_of(survey.seed))
+    return table
+
+
 def _calibration(found: Search) -> Calibration:
     trials = found.trials
     made = trials.made
@@ -134,7 +157,7 @@ def _calibration(found: Search) -> Calibration:
 
 
 def _settings(
-    found: Search, weights: dict[Any, float], n_components: int, calibration: Calibration | None, guessed: int
+    found: Search, weights: dict[Any, float], n_components: int, calibration: Calibration | None, added: int
 ) -> dict[str, Any]:
     selection = Selection(found.trials, found.trials.made)
     accuracies = {}
@@ -145,7 +168,7 @@ def _settings(
         "context_chosen": len(accuracies) > 1,
         "n_components": n_components,
         "members": {f"{each.name}, level {each.level}": round(weight, 3) for each, weight in weights.items()},
-        "self_labelled_pixels": guessed,
+        "added_spectra": added,
         "tuning_pixels": len(found.survey.index),
         "tuning_accuracy_by_context": accuracies,
     }

@@ -5,11 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import xarray as xr
 
 from ..kernels.regions import rank
 from ..labels.pixels import seed_of
+from ..labels.samples import Samples
 from ..model.kernel import Kernel
+from ..parallel.chunking import tiles_with_data
 from ..parallel.gather import each_cell
+from ..parallel.lazy import raster_of
 from ..scene.arrays import bands_of
 from ..scene.grid import Tiling, Window
 from .survey import Survey
@@ -20,19 +24,11 @@ _SQUARES = 16
 _SIDE = 512
 
 
-def draw_unlabelled(survey: Survey) -> np.ndarray:
-    """(n, columns) spectra as the survey's table has them. There are none if no label lies on the scene."""
-    samples = survey.samples
+def draw_unlabelled(survey: Survey, scene: xr.DataArray) -> np.ndarray:
+    """(n, columns) spectra of the scene that was surveyed, as the survey's table has them."""
     seed = seed_of(survey.seed)
-    origins = [each for each in samples.origins if samples.on_scene[each.index[0]]]
-    if not origins or origins[0].scene is None:
-        return np.empty((0, len(survey.columns)), np.float32)
-    index, scene, band_index = origins[0]
-    squares = np.unique(np.column_stack([samples.rows[index], samples.cols[index]]) // _SIDE, axis=0)
-    squares = squares[np.argsort(rank(squares[:, 0], squares[:, 1], seed))[:_SQUARES]]
-    tiling = Tiling(samples.grid.shape, (_SIDE, _SIDE))
-    windows = [tiling.window((row, col)) for row, col in squares.tolist()]
-
+    band_index = survey.samples.band_index
+    windows = _squares(survey.samples, scene, seed)
     draw = _Draw(
         masking=Kernel(bands_of(scene), band_index, survey.columns.centre),
         projecting=survey.kernel(scene, band_index, []),
@@ -48,6 +44,17 @@ def draw_unlabelled(survey: Survey) -> np.ndarray:
         ranks = ranks[first]
         spectra = spectra[first]
     return spectra
+
+
+def _squares(samples: Samples, scene: xr.DataArray, seed: int) -> list[Window]:
+    """Some of the squares that hold labels or, if no label lies on the scene, of those with data."""
+    tiling = Tiling(samples.grid.shape, (_SIDE, _SIDE))
+    places = np.column_stack([samples.rows, samples.cols])[samples.on_scene]
+    squares = np.unique(places // _SIDE, axis=0)
+    if not len(squares):
+        squares = np.array(tiles_with_data(tiling, raster_of(scene).has_data))
+    first = np.argsort(rank(squares[:, 0], squares[:, 1], seed))[:_SQUARES]
+    return [tiling.window((row, col)) for row, col in squares[first].tolist()]
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from ldtsa_dask import LdtsaError, SceneClassifier, assess, open_labels, open_scene, sample, split_labels
+from ldtsa_dask.learning import training
 from ldtsa_dask.scene.arrays import bands_of, grid_of, scene_array
 from ldtsa_dask.scene.bands import Bands
 from tests.files import geotiff
@@ -184,3 +185,20 @@ def test_a_model_from_spectra_alone_maps_the_scene(others):
     library = table().assign(cover=CLASSES + 1)
     classes = SceneClassifier().fit(SCENE, [library, *others]).predict(SCENE)
     assert (classes.values == TRUTH.values).mean() > 0.97
+
+
+def test_a_library_of_pure_spectra_maps_mixed_pixels_in_other_light(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    spectra = reflectance(CENTRES)
+    cover = rng.uniform(0.6, 1, (*TRUTH.shape, 1))
+    mixed = cover * spectra[TRUTH.values - 1] + (1 - cover) * spectra[rng.integers(0, 4, TRUTH.shape)]
+    scene = SCENE.copy(data=(mixed * rng.uniform(0.6, 1.3, cover.shape)).transpose(2, 0, 1))
+    library = envi(tmp_path, SPECTRA)
+
+    def error():
+        classes = SceneClassifier(unknown=False).fit(scene, library).predict(scene)
+        return (classes.values != TRUTH.values).mean()
+
+    with_mixtures = error()
+    monkeypatch.setattr(training, "with_mixtures", lambda table, *_: table)
+    assert with_mixtures < error() / 2

@@ -29,7 +29,7 @@ def test_unlabelled_pixels_carry_the_classes_beyond_the_labels(monkeypatch):
     taught = ld.SceneClassifier(context=0, unknown=False).fit(scene, labels)
     monkeypatch.setattr(training, "suits_self_training", lambda *_: False)
     plain = ld.SceneClassifier(context=0, unknown=False).fit(scene, labels)
-    assert taught.settings_["self_labelled_pixels"] > plain.settings_["self_labelled_pixels"] == 0
+    assert taught.settings_["added_spectra"] > plain.settings_["added_spectra"] == 0
     errors = [np.count_nonzero(model.predict(scene).values != truth) for model in (taught, plain)]
     assert errors[0] < errors[1] / 2
 
@@ -40,7 +40,7 @@ def test_cloud_teaches_nothing_and_stays_unknown():
     model = ld.SceneClassifier(context=0).fit(scene, labels)
     clearer = scene.copy()
     clearer[:, 30:] += 50
-    assert model.settings_["self_labelled_pixels"]
+    assert model.settings_["added_spectra"]
     assert ld.SceneClassifier(context=0).fit(clearer, labels).fingerprint_ == model.fingerprint_
     classes = model.predict(scene)
     assert (classes[30:] == classes.attrs["unknown"]).all()
@@ -63,9 +63,10 @@ def test_the_draw_reads_only_a_few_squares_with_labels_and_takes_no_nodata(tmp_p
     for top in (0, 1200, 2400):
         labels[top + 20 : top + 60, :70] = scattered(truth)[20:]
     source = served(pattern, tmp_path, (512, 512), labels.shape)
-    survey = Survey(ld.sample(lazy_scene(source), labels), merge=True, seed=0)
+    scene = lazy_scene(source)
+    survey = Survey(ld.sample(scene, labels), merge=True, seed=0)
     before = len(source.reads())
-    spectra = unlabelled.draw_unlabelled(survey)
+    spectra = unlabelled.draw_unlabelled(survey, scene)
     assert spectra.shape == (1500, len(pattern))
     assert np.isfinite(spectra).all()
     assert sum(window.shape[0] * window.shape[1] for window in source.reads()[before:]) == 2 * 512**2
