@@ -86,13 +86,13 @@ def suggest(model: SceneClassifier, scene: Any, n: int = 50, within: Any = None)
     for part in parts:
         pool = draw.best([pool, part])
 
-    weights = _weights(pool, draw.size)
     gaps = _gaps_to_training(pool, grid, results["classes"].attrs["training_pixels"])
     if np.count_nonzero(gaps) < n:
         raise LdtsaError(
             f"Only {np.count_nonzero(gaps):,} pixels have data and no label yet, too few for {n:,} places. "
             "Ask for fewer, or widen `within`."
         )
+    weights = _weights(pool, draw.size, np.minimum(gaps, max(grid.shape)))
     # Where labels leave too little room, the places farthest from them are the likeliest to have none.
     unlabelled = gaps >= min(_least_gap(model.summary_), np.sort(gaps)[-n])
     pool = pool.take(unlabelled)
@@ -165,7 +165,7 @@ class _Draw:
 
 
 def _uncertainty(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For (class, ...) probabilities: the square of 1 less the margin of the likeliest two, and the highest.
+    """For (class, ...) probabilities: the cube of 1 less the margin of the likeliest two, and the highest.
 
     Calibration flattens the probabilities of novel pixels, and those of unknown ones are 0, so both count.
     """
@@ -174,16 +174,18 @@ def _uncertainty(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for layer in probabilities[1:]:
         np.maximum(second, np.minimum(top, layer), out=second)
         np.maximum(top, layer, out=top)
-    return (1 - top + second) ** 2 + np.float32(_LEAST_WEIGHT), top
+    doubt = 1 - top + second
+    return doubt * doubt * doubt + np.float32(_LEAST_WEIGHT), top
 
 
-def _weights(pool: _Pool, size: int) -> np.ndarray:
-    """The uncertainty that each pixel of the pool stands for."""
+def _weights(pool: _Pool, size: int, gaps: np.ndarray) -> np.ndarray:
+    """The uncertainty that each pixel of the pool stands for, which counts more far from any label."""
     weights = _uncertainty(pool.probabilities.T)[0].astype(np.float64)
     unknown = pool.unknown
     for kind in (unknown, ~unknown):
         if kind.sum() == size:  # then others were left out, whose priority is under the lowest here
             weights[kind] = np.maximum(weights[kind], pool.priorities[kind].min())
+    weights *= np.sqrt(gaps)
     if unknown.any() and not unknown.all():
         most = weights[~unknown].sum() * _UNKNOWN_SHARE / (1 - _UNKNOWN_SHARE)
         weights[unknown] *= min(1, most / weights[unknown].sum())
@@ -191,7 +193,7 @@ def _weights(pool: _Pool, size: int) -> np.ndarray:
 
 
 def _spread_out(pool: _Pool, weights: np.ndarray, n: int, seed: int) -> np.ndarray:
-    """The pixel nearest to each of `n` weighted means of probabilities and place, heaviest cluster first."""
+    """A doubtful pixel near each of `n` weighted means of probabilities and place, heaviest cluster first."""
     from sklearn.cluster import KMeans
 
     parts = [np.sqrt(pool.probabilities, dtype=np.float64), np.column_stack([pool.rows, pool.cols])]
@@ -200,11 +202,17 @@ def _spread_out(pool: _Pool, weights: np.ndarray, n: int, seed: int) -> np.ndarr
     )
     with single_threaded():
         means = KMeans(n, n_init=1, random_state=seed % 2**32).fit(features, sample_weight=weights)
+    masses = np.bincount(means.labels_, weights, n)
+    own_distances = ((features - means.cluster_centers_[means.labels_]) ** 2).sum(axis=1)
+    spreads = np.bincount(means.labels_, weights * own_distances, n) / np.where(masses, masses, 1)
+    doubts = np.sqrt(_uncertainty(pool.probabilities.T)[0])
     taken: list[int] = []
-    for cluster in np.argsort(-np.bincount(means.labels_, weights, n), kind="stable"):
+    for cluster in np.argsort(-masses, kind="stable"):
         distances = ((features - means.cluster_centers_[cluster]) ** 2).sum(axis=1)
-        distances[taken] = np.inf
-        taken.append(int(distances.argmin()))
+        # Within a cluster's own spread, doubt counts for more than nearness to its middle.
+        costs = (distances + spreads[cluster]) / doubts
+        costs[taken] = np.inf
+        taken.append(int(costs.argmin()))
     return np.array(taken)
 
 
