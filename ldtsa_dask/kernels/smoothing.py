@@ -8,6 +8,7 @@ projection. Every pixel goes through the same arithmetic wherever it lies in a b
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from .compiling import compiled
 from .simd import WIDTH, fma, if_greater, load, splat, store, zeros
 
 _TAPS = 9
+#: The taps after the middle one lie ahead of a pixel, and mirror those before it.
+_AHEAD = 4
 _LINE = 16
 #: Pixels whose weights are held at once, few enough for the first-level cache.
 _RUN = 512
@@ -51,37 +54,38 @@ class Smoother:
 
     def __init__(self, filter: Filter, guide: np.ndarray, valid: np.ndarray) -> None:
         self.filter = filter
-        self.valid = valid
-        self.holes = None if valid.all() else ~valid
+        self.shape = valid.shape
         # Planes are flat, so a tap is one offset. A margin of nodata keeps rows from touching.
-        self.margin = max(filter.steps)
+        margin = max(filter.steps)
         # Rows start on cache lines, so that a third of the taps load whole ones.
-        self.stride = -(-(valid.shape[1] + self.margin) // _LINE) * _LINE
-        self.start = self.margin * self.stride + -(-self.margin // _LINE) * _LINE
-        self.count = -(-valid.shape[0] * self.stride // WIDTH) * WIDTH
-        raw = self._planes(guide, _NOWHERE)
-        inside = self._inside(raw)
-        np.clip(inside, -_LARGEST, _LARGEST, out=inside, where=True if self.holes is None else valid)
+        self.stride = _rounded_up(valid.shape[1] + margin, _LINE)
+        self.count = _rounded_up(valid.shape[0] * self.stride, WIDTH)
         shifts = np.multiply.outer(filter.steps, np.arange(-1, 2))
         self.offsets = (shifts[:, :, None] * self.stride + shifts[:, None]).reshape(-1, _TAPS)
+        #: For each pass, whole vectors that span its farthest tap.
+        self.spans = _rounded_up(self.offsets[:, -1], WIDTH)
         self.scales = 1 / (filter.power * np.array(filter.tolerances, float))
-        self.guides = raw, self._blank(len(raw), _NOWHERE)
-        self._run(self.guides, 1)
+        self.start = int(self.spans.max())
+        rows, cols = np.nonzero(~valid)
+        self.holes = rows * self.stride + cols
 
-    def _run(self, planes: tuple[np.ndarray, np.ndarray], passes: int) -> None:
-        _passes(
-            self.guides, planes, self.start, self.count, self.offsets[:passes], self.scales, self.filter.power
-        )
+        raw = self._blank(len(guide), self.start, _NOWHERE)
+        np.clip(guide, -_LARGEST, _LARGEST, out=self._inside(raw, self.start))
+        _fill(raw, self.start + self.holes, _NOWHERE)
+        smoothed = self._blank(len(guide), self.start, _NOWHERE)
+        self.guides = raw, smoothed
+        self._run(raw, smoothed, self.start, np.zeros(1, np.intp))
 
     def smooth(self, values: np.ndarray) -> np.ndarray:
         """Filter (layer, y, x) values, to float32 with NaN for nodata."""
-        planes = self._planes(values, 0), self._blank(len(values), 0)
-        passes = len(self.offsets)
-        self._run(planes, passes)
-        result = self._inside(planes[passes % 2])
-        if self.holes is not None:
-            np.copyto(result, np.nan, where=self.holes)
-        return result
+        # Each pass writes over values that it is done with, so the layers slide back within one array.
+        first = int(self.spans.sum())
+        planes = self._blank(len(values), first, 0)
+        self._inside(planes, first)[...] = values
+        _fill(planes, first + self.holes, 0.0)
+        self._run(planes, planes, first, self.spans)
+        _fill(planes, self.holes, np.nan)
+        return self._inside(planes, 0)
 
     def sources(self, rows: np.ndarray, cols: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Rows and columns, each (pixel, count), of a fair sample of the pixels that smoothing draws on.
@@ -93,130 +97,193 @@ class Smoother:
         at = np.repeat((rows * self.stride + cols)[:, None], count, axis=1)
         weights = buffers.empty((_TAPS, self.count), np.float32)
         for n, offsets in reversed(list(enumerate(self.offsets))):
-            guide = self.guides[min(n, 1)]
-            _weigh(guide, self.start, self.count, offsets, self.scales[n], self.filter.power, weights)
+            taps = _Taps(offsets, self.scales[n], self.filter.power, _ring(self.spans[n]))
+            _weigh(self.guides[min(n, 1)], self.start, self.count, taps, weights)
             draws = (random.permutation(count) + 0.5) / count
             at += offsets[(weights[:, at].cumsum(axis=0) < draws).sum(axis=0)]
         return np.divmod(at, self.stride)
 
-    def _blank(self, depth: int, fill: float) -> np.ndarray:
-        planes = buffers.empty((depth, self.count + 2 * self.start), np.float32)
-        planes[:, : self.start] = planes[:, self.start + len(self.valid) * self.stride :] = fill
-        self._rows(planes)[:, :, self.valid.shape[1] :] = fill
+    def _run(self, source: np.ndarray, target: np.ndarray, first: int, slides: np.ndarray) -> None:
+        """One pass for each of `slides`, over planes whose pixels begin at `first`."""
+        passes = _Passes(self.offsets, self.scales, self.filter.power, self.spans, slides)
+        _filter(self.guides, self.start, source, target, first, self.count, passes)
+
+    def _blank(self, depth: int, first: int, fill: float) -> np.ndarray:
+        """Planes with `fill` all around the pixels, which begin at `first`."""
+        height, width = self.shape
+        planes = buffers.empty((depth, first + self.count + self.start), np.float32)
+        planes[:, :first] = fill
+        planes[:, first + height * self.stride :] = fill
+        self._rows(planes, first)[:, :, width:] = fill
         return planes
 
-    def _planes(self, values: np.ndarray, fill: float) -> np.ndarray:
-        planes = self._blank(len(values), fill)
-        inside = self._inside(planes)
-        inside[...] = values
-        if self.holes is not None:
-            np.copyto(inside, fill, where=self.holes)
-        return planes
+    def _rows(self, planes: np.ndarray, first: int) -> np.ndarray:
+        height = self.shape[0]
+        return planes[:, first : first + height * self.stride].reshape(len(planes), height, self.stride)
 
-    def _rows(self, planes: np.ndarray) -> np.ndarray:
-        body = planes[:, self.start : self.start + len(self.valid) * self.stride]
-        return body.reshape(len(planes), len(self.valid), self.stride)
+    def _inside(self, planes: np.ndarray, first: int) -> np.ndarray:
+        return self._rows(planes, first)[:, :, : self.shape[1]]
 
-    def _inside(self, planes: np.ndarray) -> np.ndarray:
-        return self._rows(planes)[:, :, : self.valid.shape[1]]
+
+def _rounded_up(count: Any, step: int) -> Any:
+    return -(-count // step) * step
+
+
+class _Passes(NamedTuple):
+    """A row or an entry for each pass. `slides` is how far before its source each puts its result."""
+
+    offsets: np.ndarray
+    scales: np.ndarray
+    power: int
+    spans: np.ndarray
+    slides: np.ndarray
+
+
+class _Taps(NamedTuple):
+    """One pass's taps. `ring` holds the latest pixels' weights for the taps ahead of them."""
+
+    offsets: np.ndarray
+    scale: float
+    power: int
+    ring: np.ndarray
 
 
 @compiled
-def _weigh(
-    guide: np.ndarray, start: int, count: int, offsets: np.ndarray, scale: float, power: int, out: np.ndarray
-) -> None:
-    """Write to the rows of `out` the tap weights, which sum to one, of `count` pixels from `start`."""
+def _fill(planes: np.ndarray, places: np.ndarray, value: float) -> None:
+    for plane in planes:
+        for place in places:
+            plane[place] = value
+
+
+@compiled
+def _ring(span: int) -> np.ndarray:
+    """Room for a power of two of pixels. One more vector repeats the first, so that loads need not wrap."""
+    size = WIDTH
+    while size < span + WIDTH:
+        size *= 2
+    return zeros(_AHEAD * (size + WIDTH)).reshape(_AHEAD, size + WIDTH)
+
+
+@compiled
+def _weigh(guide: np.ndarray, start: int, count: int, taps: _Taps, out: np.ndarray) -> None:
+    """Write to the rows of `out` the tap weights, which sum to one, of `count` pixels from `start`.
+
+    Two pixels weigh each other alike, so those of the taps behind a pixel are already in the ring.
+    """
+    offsets, scale, power, ring = taps
     depth, size = guide.shape
     run = out.shape[1]
+    length = ring.shape[1]
+    wrap = length - WIDTH - 1
     for at in range(0, count, WIDTH):
-        total = splat(0.0)
-        for tap in range(_TAPS):
-            squares = splat(0.0)
-            for channel in range(depth):
-                centre = channel * size + start + at
-                gap = load(guide, centre + offsets[tap]) - load(guide, centre)
-                squares = fma(gap, gap, squares)
-            squares = squares * scale
+        pixel = start + at
+        a = b = c = d = splat(0.0)
+        for channel in range(depth):
+            here = channel * size + pixel
+            centre = load(guide, here)
+            gap = load(guide, here + offsets[5]) - centre
+            a = fma(gap, gap, a)
+            gap = load(guide, here + offsets[6]) - centre
+            b = fma(gap, gap, b)
+            gap = load(guide, here + offsets[7]) - centre
+            c = fma(gap, gap, c)
+            gap = load(guide, here + offsets[8]) - centre
+            d = fma(gap, gap, d)
+        place = pixel & wrap
+        store(ring, place, a)
+        store(ring, length + place, b)
+        store(ring, 2 * length + place, c)
+        store(ring, 3 * length + place, d)
+        for tap in range(_AHEAD):
+            squares = load(ring, tap * length + place) * scale
             base = if_greater(squares, _CUTOFF, 0.0, 1.0 / (1.0 + squares))
             weight = base
             for _ in range(power - 1):
                 weight = weight * base
+            store(ring, tap * length + place, weight)
+            if place == 0:
+                store(ring, (tap + 1) * length - WIDTH, weight)
+
+        total = splat(0.0)
+        for tap in range(_AHEAD):
+            weight = load(ring, (_AHEAD - 1 - tap) * length + ((pixel + offsets[tap]) & wrap))
             store(out, tap * run + at, weight)
             total = total + weight
+        total = total + 1.0
+        for tap in range(_AHEAD):
+            total = total + load(ring, tap * length + place)
         share = 1.0 / total
-        for tap in range(_TAPS):
+        store(out, _AHEAD * run + at, share)
+        for tap in range(_AHEAD):
             store(out, tap * run + at, load(out, tap * run + at) * share)
+            store(out, (_AHEAD + 1 + tap) * run + at, load(ring, tap * length + place) * share)
 
 
 @compiled
-def _passes(
+def _filter(
     guides: tuple[np.ndarray, np.ndarray],
-    planes: tuple[np.ndarray, np.ndarray],
     start: int,
-    count: int,
-    offsets: np.ndarray,
-    scales: np.ndarray,
-    power: int,
-) -> None:
-    """Filter back and forth between two sets of planes.
-
-    Each pass follows the one before it by a few rows, more than a tap reaches, while those are in cache.
-    """
-    weights = zeros(_TAPS * _RUN).reshape(_TAPS, _RUN)
-    lag = -(-start // WIDTH) * WIDTH
-    for front in range(0, count + len(offsets) * lag, lag):
-        for n in range(len(offsets)):
-            at = front - n * lag
-            if 0 <= at < count:
-                guide = guides[min(n, 1)]
-                source = planes[n % 2]
-                target = planes[1 - n % 2]
-                _sweep(
-                    guide,
-                    source,
-                    target,
-                    start + at,
-                    min(lag, count - at),
-                    offsets[n],
-                    scales[n],
-                    power,
-                    weights,
-                )
-
-
-@compiled
-def _sweep(
-    guide: np.ndarray,
     source: np.ndarray,
     target: np.ndarray,
-    start: int,
+    first: int,
     count: int,
-    offsets: np.ndarray,
-    scale: float,
-    power: int,
-    weights: np.ndarray,
+    passes: _Passes,
 ) -> None:
-    """One pass over `count` pixels of every plane of `source`."""
+    """Filter `count` pixels, which begin at `start` in the guides and at `first` in `source`.
+
+    Each pass follows the one before it by just more than its taps reach, while those rows are in cache.
+    """
+    number = len(passes.slides)
+    weights = zeros(_TAPS * _RUN).reshape(_TAPS, _RUN)
+    rings = [_ring(passes.spans[n]) for n in range(number)]
+    for front in range(0, count + passes.spans[1:number].sum(), _RUN):
+        lagging = front
+        origin = first
+        for n in range(number):
+            if n:
+                lagging -= passes.spans[n]
+            at = max(lagging, 0)
+            run = min(lagging + _RUN, count) - at
+            if run > 0:
+                taps = _Taps(passes.offsets[n], passes.scales[n], passes.power, rings[n])
+                _weigh(guides[min(n, 1)], start + at, run, taps, weights)
+                _apply(weights, taps.offsets, source, target, origin + at, run, passes.slides[n])
+            origin -= passes.slides[n]
+
+
+@compiled
+def _apply(
+    weights: np.ndarray,
+    offsets: np.ndarray,
+    source: np.ndarray,
+    target: np.ndarray,
+    first: int,
+    run: int,
+    slide: int,
+) -> None:
+    """Weighted sums of the taps of `run` pixels of every plane, put `slide` places earlier in `target`."""
     depth, size = source.shape
-    for first in range(start, start + count, _RUN):
-        run = min(_RUN, start + count - first)
-        _weigh(guide, first, run, offsets, scale, power, weights)
-        # Four layers share each load of a weight. Spare places repeat the last layer.
-        for layer in range(0, depth, 4):
-            i = layer * size + first
-            j = min(layer + 1, depth - 1) * size + first
-            k = min(layer + 2, depth - 1) * size + first
-            m = min(layer + 3, depth - 1) * size + first
-            for at in range(0, run, WIDTH):
-                a = b = c = d = splat(0.0)
-                for tap in range(_TAPS):
-                    weight = load(weights, tap * _RUN + at)
-                    there = at + offsets[tap]
-                    a = fma(weight, load(source, i + there), a)
-                    b = fma(weight, load(source, j + there), b)
-                    c = fma(weight, load(source, k + there), c)
-                    d = fma(weight, load(source, m + there), d)
-                store(target, i + at, a)
-                store(target, j + at, b)
-                store(target, k + at, c)
-                store(target, m + at, d)
+    in_fours = depth - depth % 4
+    # Four layers share each load of a weight.
+    for layer in range(0, in_fours, 4):
+        for at in range(0, run, WIDTH):
+            pixel = layer * size + first + at
+            a = b = c = d = splat(0.0)
+            for tap in range(_TAPS):
+                weight = load(weights, tap * _RUN + at)
+                there = pixel + offsets[tap]
+                a = fma(weight, load(source, there), a)
+                b = fma(weight, load(source, there + size), b)
+                c = fma(weight, load(source, there + 2 * size), c)
+                d = fma(weight, load(source, there + 3 * size), d)
+            store(target, pixel - slide, a)
+            store(target, pixel - slide + size, b)
+            store(target, pixel - slide + 2 * size, c)
+            store(target, pixel - slide + 3 * size, d)
+    for layer in range(in_fours, depth):
+        for at in range(0, run, WIDTH):
+            pixel = layer * size + first + at
+            a = splat(0.0)
+            for tap in range(_TAPS):
+                a = fma(load(weights, tap * _RUN + at), load(source, pixel + offsets[tap]), a)
+            store(target, pixel - slide, a)

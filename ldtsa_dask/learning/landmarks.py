@@ -12,6 +12,10 @@ from ..kernels.compiling import compiled
 from ..model.ensemble import LandmarkClassifier, similarities
 from .neighbourhoods import Spectra
 
+#: A pixel's cost follows the landmarks. More than these a class, or one for so many samples, gain nothing.
+_A_CLASS = 8
+_SAMPLES_EACH = 10
+_FEWEST = 32
 #: Landmarks are chosen among this many samples for each, for how well they explain at most this many.
 _CANDIDATES_EACH = 4
 _MOST_EXPLAINED = 4096
@@ -59,7 +63,8 @@ class LandmarkParams:
         if len(means) > _MANY_CLASSES:
             gap = float(np.median(np.sort(cdist(means, means, "sqeuclidean"))[:, 1]))
             gamma = max(gamma, 1 / gap) if gap else gamma
-        landmarks = means if len(means) > self.landmarks else _choose(values, targets, gamma, self.landmarks)
+        count = min(self.landmarks, max(_FEWEST, _A_CLASS * len(means), len(codes) // _SAMPLES_EACH))
+        landmarks = means if len(means) > count else _choose(values, targets, gamma, count)
         linear_scale = np.float32(np.sqrt(_LINEAR / spread))
 
         def design(rows: np.ndarray) -> np.ndarray:

@@ -29,8 +29,8 @@ class Mapper:
     """A model bound to a scene's bands. Tiles and results are (layer, y, x).
 
     `per_pixel` does all that needs no neighbours. For a model with context it leaves a "stack", from which,
-    once halos are added, `with_context` makes the class outputs. The stack's layers are the guide, the
-    reduced spectra, the pixels' own novelty and the per-pixel branch's share of the probabilities.
+    once halos are added, `with_context` makes the class outputs. A stack is a list of arrays: the guide, the
+    reduced spectra, the pixels' own novelty and any per-pixel branch's share of the probabilities.
     """
 
     def __init__(self, model: Model, bands: Bands, positions: np.ndarray, unknown: bool) -> None:
@@ -85,7 +85,7 @@ class Mapper:
                 probabilities = _classified(branch.classifier, None, layers.pop(), self.classes)[0]
             if self.halo:
                 own = [] if probabilities is None else [probabilities]
-                out["stack"] = np.concatenate([*layers, novelty, *own])
+                out["stack"] = [*layers, novelty, *own]
             else:
                 out |= self._concluded(probabilities, novelty[0], wanted)
         valid = ~np.isnan(novelty[0])
@@ -93,14 +93,12 @@ class Mapper:
         return out
 
     def with_context(
-        self, stack: np.ndarray, inner: tuple[slice, slice], wanted: Collection[str]
+        self, stack: list[np.ndarray], inner: tuple[slice, slice], wanted: Collection[str]
     ) -> dict[str, Any]:
         """The wanted class outputs for the `inner` part of a stack with halos."""
         context = self.model.context
         assert context is not None
-        own_depth = self.classes if self.model.per_pixel else 0
-        last = len(stack) - own_depth - 1
-        guide, reduced, (own_novelty,), own = np.split(stack, [len(context.guide), last, last + 1])
+        guide, reduced, (own_novelty,), *own = stack
 
         # Unknown pixels are holes to the filter, as nodata is, so that they do not bleed into others.
         known = np.isfinite(reduced[0]) & (own_novelty <= self.rule.unknown_above)
@@ -111,8 +109,8 @@ class Mapper:
         )
         probabilities = smoother.smooth(probabilities)[:, *inner]
 
-        if own_depth:
-            probabilities = probabilities + own[:, *inner]
+        if own:
+            probabilities = probabilities + own[0][:, *inner]
         novelty = (
             with_surroundings(own_novelty[inner], novelty[inner]) if context.novelty else own_novelty[inner]
         )

@@ -115,12 +115,12 @@ def _without_stack(results: dict[str, Any]) -> dict[str, Any]:
     return {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in kept.items()}
 
 
-def _stack_view(results: dict[str, Any], window: Window) -> np.ndarray:
-    return view(results["stack"], window)
+def _stack_view(results: dict[str, Any], window: Window) -> list[np.ndarray]:
+    return [view(layers, window) for layers in results["stack"]]
 
 
-def _stack_copy(results: dict[str, Any], window: Window) -> np.ndarray:
-    return cut(results["stack"], window)
+def _stack_copy(results: dict[str, Any], window: Window) -> list[np.ndarray]:
+    return [cut(layers, window) for layers in results["stack"]]
 
 
 def _classify(
@@ -129,9 +129,9 @@ def _classify(
     places: list[tuple[slice, slice, slice]],
     inner: tuple[slice, slice],
     mapper: Mapper,
-    *parts: np.ndarray,
+    *parts: list[np.ndarray],
 ) -> dict[str, np.ndarray]:
-    stack = assemble((len(parts[0]), *shape), places, parts)
+    stack = [assemble((len(pieces[0]), *shape), places, pieces) for pieces in zip(*parts, strict=True)]
     return mapper.with_context(stack, inner, wanted)
 
 
