@@ -13,6 +13,7 @@ import urllib.request
 from contextlib import contextmanager
 
 import aiohttp
+import psutil
 import yarl
 from aiohttp import web
 
@@ -104,7 +105,14 @@ def late_server(origin):
 
 def moto_server():
     """A context with the URL of an S3 server."""
-    return _process("moto.server", "-H", "127.0.0.1", "-p", "PORT")
+    return _process("benchmarks.s3_server", "-H", "127.0.0.1", "-p", "PORT")
+
+
+def busy_seconds():
+    """The processor time that this process's servers have taken, on the cores that they share with us."""
+    modules = {"benchmarks.latency", "benchmarks.s3_server"}
+    servers = [child for child in psutil.Process().children() if modules.intersection(child.cmdline())]
+    return sum(server.cpu_times().user + server.cpu_times().system for server in servers)
 
 
 def counts(url):

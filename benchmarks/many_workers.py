@@ -12,6 +12,7 @@ from functools import partial
 import dask
 import dask.array as da
 import numpy as np
+import psutil
 import xarray as xr
 
 import ldtsa_dask as ld
@@ -125,18 +126,20 @@ def scheduler(folder, small):
 
 def waiting(folder, small):
     """The ideal is each worker waiting for one tile after another. Reads of a remote source overlap."""
-    harness.header("Workers", "Context", "Source", "Tiles", "Seconds", "Of the ideal rate")
-    count, side, wait = (2, 4, 0.1) if small else (32, 24, 0.8)
+    harness.header("Workers", "Context", "Source", "Tiles", "Seconds", "Of the ideal rate", "Processor")
+    count, side, wait = (2, 4, 0.1) if small else (32, 24, 2.0)
     models = {name: fitted(BANDS, context) for name, context in CONTEXTS.items()}
     with harness.workers(count, memory_limit=0) as client:
         for name, model in models.items():
             # Each worker loads the kernels and the writer.
             client.run(_warm_up, model, folder)
             for remote in (False, True):
+                psutil.cpu_percent()
                 seconds, _ = classify(model, waiting_scene(side, wait, remote), folder)
+                busy = f"{psutil.cpu_percent():.0f}%"
                 ideal = side**2 * wait / count
                 source = "remote" if remote else "a slow disk"
-                harness.row(count, name, source, side**2, seconds, f"{ideal / seconds:.0%}")
+                harness.row(count, name, source, side**2, seconds, f"{ideal / seconds:.0%}", busy)
 
 
 def _warm_up(model, folder):

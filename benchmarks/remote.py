@@ -54,17 +54,19 @@ def scene_at(root, form):
 
 
 def measure(job, client, server, repeats):
-    """The best time of a job, and what its last run asked of the server."""
+    """The best time of a job, and what its last run asked of the server, in requests and processor time."""
     times = []
     for _ in range(repeats):
         blocks.forget()
         client.run(blocks.forget)
         if server:
             latency.counts(server)
+        busy_before = latency.busy_seconds()
         start = time.perf_counter()
         job()
         times.append(time.perf_counter() - start)
-    return min(times), latency.counts(server) if server else None
+        busy = latency.busy_seconds() - busy_before
+    return min(times), latency.counts(server) | {"busy": busy} if server else None
 
 
 def peer(model, urls, output):
@@ -131,7 +133,8 @@ def main():
         def fit_scene(scene, target):
             return lambda: ld.SceneClassifier().fit(ld.open_scene(scene), labels)
 
-        harness.header("Scene", "Job", "From", "Seconds", "Times the disk", "Requests", "MB", "Round trips")
+        served = ("Requests", "MB", "Round trips", "Servers' core-seconds")
+        harness.header("Scene", "Job", "From", "Seconds", "Times the disk", *served)
         times = {}
         for form in ("COGs", "zarr"):
             for name, job in (("open, map and write", map_scene), ("open and fit", fit_scene)):
@@ -139,7 +142,9 @@ def main():
                     seconds, asked = measure(job(scene_at(root, form), target), client, server, repeats)
                     times[form, job, place] = seconds
                     ratio = f"{seconds / times[form, job, 'disk']:.2f}x"
-                    traffic = [asked["requests"], asked["bytes"] >> 20, asked["trips"]] if asked else [""] * 3
+                    traffic = [""] * len(served)
+                    if asked:
+                        traffic = [asked["requests"], asked["bytes"] >> 20, asked["trips"], asked["busy"]]
                     harness.row(form, name, place, seconds, ratio, *traffic)
         stored = sum((folder / name).stat().st_size for name in BAND_FILES)
         print(f"\nThe COGs hold {stored >> 20} MB. A worker's peak: {harness.worker_peak(client)}")
