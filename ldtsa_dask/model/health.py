@@ -42,9 +42,11 @@ def verdict(
     block: np.ndarray, valid: np.ndarray, bands: Bands, positions: np.ndarray, trained: Brightness
 ) -> str:
     """Judge a (band, y, x) tile, given which pixels are valid and which `positions` hold `bands`."""
-    pixels = np.flatnonzero(valid)
-    step = max(1, len(pixels) // _PROBES) | 1  # odd, so that the probes do not line up in columns
-    rows, cols = np.divmod(pixels[::step], valid.shape[1])
+    count = np.count_nonzero(valid)
+    step = max(1, count // _PROBES) | 1  # odd, so that the probes do not line up in columns
+    # Listing every pixel of a tile without nodata would take a tenth as long as classifying it.
+    pixels = np.arange(0, count, step) if count == valid.size else np.flatnonzero(valid)[::step]
+    rows, cols = np.divmod(pixels, valid.shape[1])
     probes = block[:, rows, cols][positions]
     suspects = np.flatnonzero(bands.filled(probes).all(axis=1))
     dead = [n for n in suspects if bands.take([n]).filled(block[positions[n]][None]).all()]
