@@ -25,6 +25,7 @@ from .labels.placing.positions import centres_in
 from .labels.reading.opening import VECTORS
 from .labels.sampling.positions import decode_training
 from .labels.summary import Summary
+from .learning.levels import FIELD_LEVEL
 from .parallel.gather import each_tile
 from .scene.arrays import grid_of
 from .scene.grid import Grid, Window
@@ -38,8 +39,13 @@ _POOL_EACH = 20
 _LEAST_POOL = 4000
 #: Unknown pixels may be a missing class, or cloud that no one wants to label. They get at most this share.
 _UNKNOWN_SHARE = 0.2
-#: The weight of a pixel that the model is sure of, so that a sure model still suggests something.
-_LEAST_WEIGHT = 1e-8
+#: A pixel that the model is sure of still has this chance to join the pool, and this worth.
+_LEAST_CHANCE = 0.01
+_LEAST_WORTH = 1e-8
+#: With wide context, a model can be sure of a whole field and wrong. So this share of the places
+#: goes to the ground farthest from any label, up to this quantile of that distance.
+_EXPLORED_SHARE = 0.35
+_FARTHEST = 0.98
 
 
 def suggest(model: SceneClassifier, scene: Any, n: int = 50, within: Any = None) -> GeoDataFrame:
@@ -92,18 +98,20 @@ def suggest(model: SceneClassifier, scene: Any, n: int = 50, within: Any = None)
             f"Only {np.count_nonzero(gaps):,} pixels have data and no label yet, too few for {n:,} places. "
             "Ask for fewer, or widen `within`."
         )
-    weights = _weights(pool, draw.size, np.minimum(gaps, max(grid.shape)))
     # Where labels leave too little room, the places farthest from them are the likeliest to have none.
     unlabelled = gaps >= min(_least_gap(model.summary_), np.sort(gaps)[-n])
+    counts = _stands_for(pool, draw.size)[unlabelled]
+    gaps = np.minimum(gaps[unlabelled], max(grid.shape))
     pool = pool.take(unlabelled)
-    chosen = pool.take(_spread_out(pool, weights[unlabelled], int(n), seed))
+    worth = _worth(pool, counts, gaps, explore=model.settings_["context"] >= FIELD_LEVEL)
+    chosen = pool.take(_spread_out(pool, worth, counts, int(n), seed))
     legend = model.legend_.with_unknown()
     codes = np.where(chosen.unknown, legend.unknown, model.classes_[chosen.probabilities.argmax(axis=1)])
     return as_points(Pixels(chosen.rows, chosen.cols, codes, np.zeros_like(codes)), grid, legend)
 
 
 class _Pool(NamedTuple):
-    """Pixels that may be suggested. `priorities` are their weights, each over a uniform random number."""
+    """Pixels that may be suggested. `priorities` are their chances, each over a uniform random number."""
 
     rows: np.ndarray
     cols: np.ndarray
@@ -132,11 +140,12 @@ class _Draw:
     def __call__(self, block: np.ndarray, window: Window, allowed: Pixels | None = None, *_: int) -> _Pool:
         if allowed is not None and not allowed.size:
             return _Pool.none(len(block))
-        weights, top = _uncertainty(block)
+        chances, top = _uncertainty(block)
+        chances += _LEAST_CHANCE
         # A number for each row and each column gives one for each pixel, whatever tile it lies in.
         down = rank(np.arange(window.top, window.bottom), np.zeros(1, int), self.seed)
         across = rank(np.zeros(1, int), np.arange(window.left, window.right), self.seed + 1)
-        priorities = weights / ((down[:, None] ^ across) * 2.0**-64 + 2.0**-64)
+        priorities = chances / ((down[:, None] ^ across) * 2.0**-64 + 2.0**-64)
         eligible = ~np.isnan(top)
         if allowed is not None:
             inside = np.zeros(window.shape, bool)
@@ -175,27 +184,44 @@ def _uncertainty(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         np.maximum(second, np.minimum(top, layer), out=second)
         np.maximum(top, layer, out=top)
     doubt = 1 - top + second
-    return doubt * doubt * doubt + np.float32(_LEAST_WEIGHT), top
+    return doubt * doubt * doubt, top
 
 
-def _weights(pool: _Pool, size: int, gaps: np.ndarray) -> np.ndarray:
-    """The uncertainty that each pixel of the pool stands for, which counts more far from any label."""
-    weights = _uncertainty(pool.probabilities.T)[0].astype(np.float64)
-    unknown = pool.unknown
-    for kind in (unknown, ~unknown):
+def _stands_for(pool: _Pool, size: int) -> np.ndarray:
+    """How many pixels of the scene each one of the pool stands for."""
+    counts = np.ones(len(pool.rows))
+    chances = _uncertainty(pool.probabilities.T)[0] + _LEAST_CHANCE
+    for kind in (pool.unknown, ~pool.unknown):
         if kind.sum() == size:  # then others were left out, whose priority is under the lowest here
-            weights[kind] = np.maximum(weights[kind], pool.priorities[kind].min())
-    weights *= np.sqrt(gaps)
+            counts[kind] = np.maximum(1, pool.priorities[kind].min() / chances[kind])
+    return counts
+
+
+def _worth(pool: _Pool, counts: np.ndarray, gaps: np.ndarray, explore: bool) -> np.ndarray:
+    """What a label at each pixel is worth: more where the model is unsure, and far from other labels."""
+    worth = (_uncertainty(pool.probabilities.T)[0] + _LEAST_WORTH) * np.sqrt(gaps)
+    if explore:
+        # The cap spreads these places over all of a large void, and not just its far corner.
+        cap = np.quantile(gaps, _FARTHEST, weights=counts, method="inverted_cdf")
+        remoteness = np.minimum(gaps / cap, 1) ** 8
+        worth += remoteness * _as_share(_EXPLORED_SHARE, remoteness @ counts, worth @ counts)
+    unknown = pool.unknown
     if unknown.any() and not unknown.all():
-        most = weights[~unknown].sum() * _UNKNOWN_SHARE / (1 - _UNKNOWN_SHARE)
-        weights[unknown] *= min(1, most / weights[unknown].sum())
-    return weights
+        weights = worth * counts
+        worth[unknown] *= min(1, _as_share(_UNKNOWN_SHARE, weights[unknown].sum(), weights[~unknown].sum()))
+    return worth
 
 
-def _spread_out(pool: _Pool, weights: np.ndarray, n: int, seed: int) -> np.ndarray:
-    """A doubtful pixel near each of `n` weighted means of probabilities and place, heaviest cluster first."""
+def _as_share(share: float, part: float, rest: float) -> float:
+    """The factor that makes `part` a given share of itself and the `rest`."""
+    return share / (1 - share) * rest / part
+
+
+def _spread_out(pool: _Pool, worth: np.ndarray, counts: np.ndarray, n: int, seed: int) -> np.ndarray:
+    """A worthwhile pixel near each of `n` weighted means of probabilities and place, heaviest first."""
     from sklearn.cluster import KMeans
 
+    weights = worth * counts
     parts = [np.sqrt(pool.probabilities, dtype=np.float64), np.column_stack([pool.rows, pool.cols])]
     features = np.hstack(
         [(part - part.mean(axis=0)) / (np.sqrt(part.var(axis=0).sum()) or 1) for part in parts]
@@ -205,12 +231,11 @@ def _spread_out(pool: _Pool, weights: np.ndarray, n: int, seed: int) -> np.ndarr
     masses = np.bincount(means.labels_, weights, n)
     own_distances = ((features - means.cluster_centers_[means.labels_]) ** 2).sum(axis=1)
     spreads = np.bincount(means.labels_, weights * own_distances, n) / np.where(masses, masses, 1)
-    doubts = np.sqrt(_uncertainty(pool.probabilities.T)[0])
     taken: list[int] = []
     for cluster in np.argsort(-masses, kind="stable"):
         distances = ((features - means.cluster_centers_[cluster]) ** 2).sum(axis=1)
-        # Within a cluster's own spread, doubt counts for more than nearness to its middle.
-        costs = (distances + spreads[cluster]) / doubts
+        # Within a cluster's own spread, worth counts for more than nearness to its middle.
+        costs = (distances + spreads[cluster]) / np.sqrt(worth)
         costs[taken] = np.inf
         taken.append(int(costs.argmin()))
     return np.array(taken)

@@ -98,3 +98,18 @@ def test_labelled_pixels_beyond_the_cap_are_not_suggested():
     model = ld.SceneClassifier(context=0, max_per_class=100).fit(SCENE, labels)
     assert model.summary_.capped
     assert (ld.suggest(model, SCENE, 20)["col"] >= 45).all()
+
+
+def test_with_wide_context_some_places_go_to_far_ground_that_the_model_is_sure_of():
+    scene, truth = fields(width=280, noise=450)
+    labels = xr.zeros_like(truth)
+    labels[:, :70] = scattered(truth[:, :70], 5)
+    # Beyond the labels lies one class without noise, so that nothing there is in doubt.
+    scene[:, :, 140:] = scene.where(truth == 1).mean(("y", "x")).values[:, None, None]
+    far = {}
+    for context in (2, 3):
+        found = ld.suggest(ld.SceneClassifier(context=context).fit(scene, labels), scene, 20)
+        far[context] = found[found["col"] > 200]
+    assert len(far[2]) == 0
+    assert 2 <= len(far[3]) <= 8
+    assert np.ptp(far[3]["row"]) > 20

@@ -13,6 +13,8 @@ from ..kernels.smoothing import Filter
 from .neighbourhoods import Spectra
 
 GUIDE_CHANNELS = 8
+#: From this level on, smoothing makes a whole field look alike.
+FIELD_LEVEL = 3
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from scipy.optimize import nnls
 
 from .calibration import brier, calibrated, fit_sharpness, likely_accuracy
 from .candidates import Candidate, candidates_at
+from .levels import FIELD_LEVEL
 from .trials import Trials
 
 #: The prior weights count as much as this many held-out fields.
@@ -22,9 +23,8 @@ _LEAST_WEIGHT = 0.06
 _TOLERANCE = 0.01
 #: Against that stands this share of the prior's strength, so that a few easy fields do not decide it.
 _LINEAR_HANDICAP = 0.3
-#: Where labels lie in most fields, wide smoothing and a flexible classifier know each field by sight. So from
-#: this level on, as the map's near share rises between these values, this much of the prior goes to that one.
-_FIELD_LEVEL = 3
+#: Where labels lie in most fields, wide smoothing and a flexible classifier know each field by sight. So at
+#: those levels, as the map's near share rises between these values, this much of the prior goes to that one.
 _NEAR_SHARES = (0.3, 0.5)
 _FLEXIBLE_PRIOR = 0.7
 
@@ -73,7 +73,7 @@ class Selection:
         if not self.weights.any():
             return self.blend_at(levels[0])[1]
         flexible_prior = float(np.interp(self.near_share, _NEAR_SHARES, (0, _FLEXIBLE_PRIOR)))
-        blends = [self.blend_at(level, flexible_prior if level >= _FIELD_LEVEL else 0) for level in levels]
+        blends = [self.blend_at(level, flexible_prior if level >= FIELD_LEVEL else 0) for level in levels]
         best = min(blends, key=lambda pair: pair[0])[1]
         classes = self.trials.table.classes
         handicap = _LINEAR_HANDICAP * self.strength - _TOLERANCE
