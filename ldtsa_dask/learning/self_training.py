@@ -73,9 +73,8 @@ class SelfTraining:
         spectra = spectra[familiar]
         if len(spectra) < _LEAST_PIXELS:
             return spectra[:0], self.table.codes[:0]
-        powers = (
-            self.calibration.sharpness * novelty[familiar].clip(*NOVELTY_RANGE) ** -self.calibration.decay
-        )
+        novelty = novelty[familiar].clip(*NOVELTY_RANGE)
+        powers = self.calibration.sharpness * novelty**-self.calibration.decay
 
         pipeline = Pipeline(self.table, Learner())
         neighbours = self._neighbours(pipeline, spectra)
@@ -91,9 +90,8 @@ class SelfTraining:
     def _predict(self, pipeline: Pipeline, spectra: np.ndarray) -> np.ndarray:
         total = np.zeros((len(spectra), self.table.classes))
         for candidate, weight in self.blend.weights.items():
-            total += weight * pipeline.fit(candidate).predict_proba(
-                Spectra.alone(spectra), self.table.classes
-            )
+            fitted = pipeline.fit(candidate)
+            total += weight * fitted.predict_proba(Spectra.alone(spectra), self.table.classes)
         return total
 
     def _neighbours(self, pipeline: Pipeline, spectra: np.ndarray) -> np.ndarray:

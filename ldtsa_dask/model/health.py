@@ -42,7 +42,7 @@ def verdict(
     block: np.ndarray, valid: np.ndarray, bands: Bands, positions: np.ndarray, trained: Brightness
 ) -> str:
     """Judge a (band, y, x) tile, given which pixels are valid and which `positions` hold `bands`."""
-    count = np.count_nonzero(valid)
+    count = int(np.count_nonzero(valid))
     step = max(1, count // _PROBES) | 1  # odd, so that the probes do not line up in columns
     # Listing every pixel of a tile without nodata would take a tenth as long as classifying it.
     pixels = np.arange(0, count, step) if count == valid.size else np.flatnonzero(valid)[::step]

@@ -355,3 +355,32 @@ def test_https_needs_no_extra_and_checks_the_certificate(web, waits):
             [sys.executable, "-c", script, url], capture_output=True, text=True, env=environment
         )
     assert done.stdout.split() == [str(VALUES.sum())], done.stderr
+
+
+@pytest.mark.slow
+def test_collecting_hdf5_garbage_on_the_event_loop_does_not_hang_a_read(web):
+    neon(web.folder / "a.h5", cube(), chunks=True)
+    # In a process of its own, which can be ended if it hangs.
+    script = """
+import gc, sys, h5py
+from ldtsa_dask.io.readers.detect import open_source
+from ldtsa_dask.io.storage import blocks, remote
+
+source = open_source(sys.argv[1])
+blocks.forget()
+spare = [h5py.h5p.create(h5py.h5p.FILE_ACCESS) for _ in range(50)]
+get = remote._get
+
+def get_after_making_garbage(*arguments):
+    cycle = [spare.pop()]
+    cycle.append(cycle)
+    del cycle
+    enough_to_start_a_collection = [[] for _ in range(100_000)]
+    return get(*arguments)
+
+remote._get = get_after_making_garbage
+print(source.read(source.grid.window).sum(), len(spare) < 50, gc.isenabled())
+"""
+    command = [sys.executable, "-c", script, f"{web.url}/a.h5"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert done.stdout.split() == [str(cube().sum()), "True", "True"], done.stderr

@@ -62,7 +62,7 @@ def _opened(source: str | storage.Pinned) -> Iterator[h5py.File]:
     stream = (
         storage.open_binary(source) if isinstance(source, str) else storage.PagedFile(source, ahead=False)
     )
-    with stream, h5py.File(stream, "r") as file:
+    with stream, storage.collector_paused(), h5py.File(stream, "r") as file:
         yield file
 
 

@@ -1,6 +1,7 @@
 """Paths and fsspec URLs: where they lead, whether they changed, and how their bytes are read."""
 
 from .blocks import LONGEST_REQUEST, PagedFile, Pinned, pin, request_spans
+from .collector import collector_paused
 from .files import details, exists, list_files, locate, open_binary, read_bytes, signature
 from .gdal import gdal_access, open_header, open_raster
 from .paths import absolute, beside, file_name, is_local, token
@@ -14,6 +15,7 @@ __all__ = [
     "absolute",
     "ask_ahead",
     "beside",
+    "collector_paused",
     "details",
     "exists",
     "file_name",
