@@ -119,7 +119,7 @@ class SceneClassifier(BaseEstimator):
         self.n_components = n_components
 
     def fit(self, scene: Any, labels: Any) -> SceneClassifier:
-        """Learn from the labelled pixels, reading only the chunks around them.
+        """Learn from the labelled pixels, reading only the ground around them.
 
         Parameters
         ----------

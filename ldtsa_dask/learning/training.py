@@ -90,6 +90,7 @@ def train(found: Search, scene: xr.DataArray, learner: Learner, n_components: in
         if calibration and learner.reducer is None and not level:
             members = Pipeline(_adapted(table, found, scene, calibration, novelty), learner)
         fitted = {members.fit(candidate): weight for candidate, weight in weights.items()}
+        added = len(members.table) - len(table)
         own = {each: weight for each, weight in fitted.items() if not each.candidate.level}
         smoothed = {each: weight for each, weight in fitted.items() if each.candidate.level}
 
@@ -116,9 +117,7 @@ def train(found: Search, scene: xr.DataArray, learner: Learner, n_components: in
             calibration=calibration,
             novelty=assembly.on_spectra(table, novelty),
             importance=importance_of(survey.table, spectra, components),
-            settings=_settings(
-                found, weights, components.shape[1], calibration, len(members.table) - len(table)
-            ),
+            settings=_settings(found, weights, components.shape[1], calibration, added),
         )
 
 

@@ -183,9 +183,12 @@ def test_the_widest_halo_is_kept_where_it_costs_little_more(tmp_path, step, read
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("context", [0, "auto"])
-def test_a_whole_fit_reads_each_block_once(tmp_path, context):
+@pytest.mark.parametrize(("context", "reads"), [(0, 2), (2, 1), ("auto", 1)])
+def test_a_whole_fit_reads_each_block_once_and_again_only_to_learn_from_unlabelled_pixels(
+    tmp_path, context, reads
+):
     scene, truth = fields(120, 140)
     source = served(scene, tmp_path, (32, 32))
-    ld.SceneClassifier(context=context).fit(lazy_scene(source), scattered(truth))
-    assert set(source.decoded().values()) == {1}
+    model = ld.SceneClassifier(context=context).fit(lazy_scene(source), scattered(truth))
+    assert bool(model.settings_["added_spectra"]) == (reads == 2)
+    assert set(source.decoded().values()) == {reads}
