@@ -22,6 +22,11 @@ def calibrated(probabilities: np.ndarray, powers: np.ndarray | float) -> np.ndar
     return odds / odds.sum(axis=1, keepdims=True)
 
 
+def powers_of(calibration: Calibration, novelty: np.ndarray) -> np.ndarray:
+    """The power that a calibration gives each pixel, by its novelty."""
+    return calibration.sharpness * novelty.clip(*NOVELTY_RANGE) ** -calibration.decay
+
+
 def brier(probabilities: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> float:
     """The weighted mean squared error of (n, classes) probabilities."""
     squares = (probabilities**2).sum(axis=1) - 2 * probabilities[np.arange(len(codes)), codes] + 1
@@ -56,15 +61,14 @@ def fit_calibration(
     probabilities: np.ndarray, codes: np.ndarray, weights: np.ndarray, novelty: np.ndarray, groups: np.ndarray
 ) -> Calibration:
     """The calibration of held-out pixels with the lowest Brier score, drawn towards the usual one."""
-    novelty = novelty.clip(*NOVELTY_RANGE)
-    usual = calibrated(probabilities, USUAL.sharpness * novelty**-USUAL.decay).max(axis=1)
+    usual = calibrated(probabilities, powers_of(USUAL, novelty)).max(axis=1)
     by_field = np.bincount(np.unique(groups, return_inverse=True)[1], weights)
     fields = by_field.sum() ** 2 / (by_field**2).sum()  # Kish's number: unequal fields are worth fewer
     accuracies = likely_accuracy(probabilities, codes, weights), np.average(usual, weights=weights)
     accuracy = float(np.average(accuracies, weights=(fields, _USUAL_FIELDS)))
     choices = []
     for decay in _DECAYS:
-        factors = novelty**-decay
+        factors = powers_of(Calibration(1.0, decay), novelty)
         sharpness = fit_sharpness(probabilities, accuracy, weights, factors)
         score = brier(calibrated(probabilities, sharpness * factors), codes, weights)
         choices.append((score, sharpness, decay))

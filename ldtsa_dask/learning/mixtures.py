@@ -18,7 +18,7 @@ def with_mixtures(
 ) -> Neighbourhoods:
     """A table of level 0 with mixtures of its `library` rows and some `ground` spectra of the scene."""
     random = np.random.default_rng(seed)
-    # The classes take turns, since a library often has many roofs and two waters.
+    # Each class is as likely, since a library often has many roofs and two waters.
     chances = 1 / np.bincount(table.codes[library])[table.codes[library]]
     chances /= chances.sum()
     drawn = random.choice(len(library), _MIXTURES, p=chances)

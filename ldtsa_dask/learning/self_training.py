@@ -11,10 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..kernels.scoring import NOVELTY_RANGE
 from ..model.model import Calibration
 from ..model.novelty import Novelty
-from .calibration import calibrated
+from .calibration import calibrated, powers_of
 from .candidates import candidates_at
 from .neighbourhoods import Neighbourhoods, Spectra
 from .pipeline import Learner, Pipeline
@@ -73,8 +72,7 @@ class SelfTraining:
         spectra = spectra[familiar]
         if len(spectra) < _LEAST_PIXELS:
             return spectra[:0], self.table.codes[:0]
-        novelty = novelty[familiar].clip(*NOVELTY_RANGE)
-        powers = self.calibration.sharpness * novelty**-self.calibration.decay
+        powers = powers_of(self.calibration, novelty[familiar])
 
         pipeline = Pipeline(self.table, Learner())
         neighbours = self._neighbours(pipeline, spectra)
